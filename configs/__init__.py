@@ -1,0 +1,1 @@
+"""One file per experiment. They are installed as `tscil_jax.configs`."""

@@ -1,0 +1,18 @@
+"""Your own recordings, on Chronos-Bolt-tiny.
+
+    python run.py --config=configs/custom.py --config.data.train=a.npz --config.data.test=b.npz
+
+Each file holds `X`, of shape (samples, channels, time), and `y`, one label per sample.
+"""
+
+from ml_collections import ConfigDict
+
+import tscil_jax
+
+
+def get_config() -> ConfigDict:
+    """Returns the config."""
+    config = tscil_jax.default_config()
+    config.backbone = "amazon/chronos-bolt-tiny"
+    config.epochs = 10
+    return config

@@ -1,0 +1,19 @@
+"""OSULeaf's six leaf outlines, which aeon ships, in three tasks on Chronos-Bolt-tiny (35 MB).
+
+    python run.py --config=configs/quickstart.py
+
+It takes about a minute on two CPU cores; docs/results.md has the figures.
+"""
+
+from ml_collections import ConfigDict
+
+import tscil_jax
+
+
+def get_config() -> ConfigDict:
+    """Returns the config."""
+    config = tscil_jax.default_config()
+    config.backbone = "amazon/chronos-bolt-tiny"
+    config.data.name = "osuleaf"
+    config.epochs = 10
+    return config

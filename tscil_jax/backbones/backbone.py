@@ -1,0 +1,150 @@
+"""A frozen, pre-trained encoder from series to features."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct, traverse_util
+from jaxtyping import Array, Float
+from numpy.typing import ArrayLike
+
+from tscil_jax.backbones.convert import convert
+from tscil_jax.backbones.dense import TRANSPOSED
+from tscil_jax.backbones.front_end import Patches, spans
+from tscil_jax.backbones.moment import PATCHINGS, MomentFrontEnd
+from tscil_jax.backbones.network import Network
+from tscil_jax.backbones.precision import PRECISIONS, resolve_precision
+from tscil_jax.backbones.t5 import Hook
+from tscil_jax.batching import bucket, map_batches
+from tscil_jax.errors import InputError, check_choice
+from tscil_jax.series import as_series
+
+POOLINGS = ("concat", "mean")
+
+_ACTIVATION_BYTES = 2**32
+"""Past this, a batch is encoded in pieces, which the backward pass computes again."""
+
+
+class Origin(NamedTuple):
+    """Names a set of weights: the hub id or folder, the hub commit and a SHA-256 of the files."""
+
+    source: str
+    commit: str | None
+    digest: str
+
+
+class Backbone(struct.PyTreeNode):
+    """Frozen weights and the network they fill. Pass it to a jitted function as an argument."""
+
+    variables: dict[str, Any] = struct.field(repr=False)
+    network: Network = struct.field(pytree_node=False, repr=False)
+    precision: str = struct.field(pytree_node=False)
+    origin: Origin = struct.field(pytree_node=False)
+
+    def embed(self, x: ArrayLike, pooling: str = "mean") -> Float[np.ndarray, "samples features"]:
+        """Embeds any number of series, in batches.
+
+        Args:
+            x: A (samples, channels, time) array. NaN marks a missing value, and steps at either
+                end that are NaN in every channel are padding.
+            pooling: `mean` averages the channels' features; `concat` joins them in order.
+
+        Returns:
+            The last layer, averaged over tokens and pooled over channels.
+        """
+        check_choice("pooling", pooling, POOLINGS)
+        series = as_series(x)
+        self.check_series(series)
+        batch_size = min(self.batch_size(*series.shape[1:]), bucket(len(series)))
+        return map_batches(lambda batch: _embed(self, batch, pooling), series, batch_size)
+
+    def __call__(
+        self, x: Float[Array, "samples channels time"], pooling: str, hook: Hook | None = None
+    ) -> Float[Array, "samples features"]:
+        """Embeds one batch. This is pure and can be differentiated through `hook`."""
+        samples, channels, time = x.shape
+        front_end = self.network.front_end
+        first, length = (jnp.repeat(part, channels) for part in spans(x))
+        sums = [
+            self._sum_tokens(patches, hook)
+            for patches in front_end.cut(x.reshape(-1, time), first, length)
+            if patches.attended.size
+        ]
+        total, count = (sum(parts[1:], parts[0]) for parts in zip(*sums, strict=True))
+        features = (total / jnp.maximum(count, 1)).reshape(samples, channels, -1)
+        return features.mean(axis=1) if pooling == "mean" else features.reshape(samples, -1)
+
+    def check_series(self, x: Float[Any, "samples channels time"]) -> None:
+        """Refuses series whose lengths the front end's `patching` cannot serve."""
+        _, length = spans(x)
+        self.network.front_end.check_lengths(int(length.min()), int(length.max()))
+
+    def batch_size(self, channels: int, time: int) -> int:
+        """Returns how many samples to embed at once: a CPU wants them to fit in its cache."""
+        tokens = 2048 if jax.default_backend() == "cpu" else 32_768
+        return max(1, tokens // (channels * self.network.patches(time)))
+
+    def _sum_tokens(self, patches: Patches, hook: Hook | None) -> tuple[Array, Array]:
+        """Encodes each context of each row alone, and adds up the row's tokens and their number."""
+        rows, length = patches.attended.shape
+        length = min(length, self.network.front_end.context)
+        contexts = jax.tree.map(lambda a: a.reshape(-1, length, *a.shape[2:]), patches)
+
+        def encode(some: Patches) -> Any:
+            # A GPU would otherwise round float32 operands to 10 bits.
+            exact = self.precision == "float32"
+            with jax.default_matmul_precision("highest" if exact else "tensorfloat32"):
+                return self.network.apply(self.variables, some, hook)
+
+        fitting = _ACTIVATION_BYTES // self.network.shape.activation_bytes(length)
+        if len(contexts.attended) <= fitting:
+            sums = encode(contexts)
+        else:
+            one = jax.checkpoint(lambda row: encode(jax.tree.map(lambda a: a[None], row)))
+            sums = jax.lax.map(one, contexts, batch_size=max(1, fitting // 8))
+        return jax.tree.map(lambda a: a.reshape(rows, -1, a.shape[-1]).sum(axis=1), sums)
+
+
+@functools.partial(jax.jit, static_argnames="pooling")
+def _embed(backbone: Backbone, x: Array, pooling: str) -> Array:
+    return backbone(x, pooling)
+
+
+def load_backbone(
+    source: str | os.PathLike[str], precision: str = "float32", patching: str = "whole"
+) -> Backbone:
+    """Loads MOMENT or Chronos-Bolt, converting its checkpoint on first use.
+
+    Args:
+        source: A hub id, optionally with `@revision`, or a folder that holds `config.json` and
+            `model.safetensors`.
+        precision: The operands of the encoder's matrix products: `float32`, `bfloat16`, or `auto`
+            for whichever is faster on this device.
+        patching: `whole` uses every step. For MOMENT, `truncate` and `pad` reproduce what its
+            reference library does to a length that is no multiple of 8.
+
+    Raises:
+        InputError: If the weights cannot be had. No others are ever used in their place.
+    """
+    check_choice("precision", precision, PRECISIONS)
+    check_choice("patching", patching, PATCHINGS)
+    converted = convert(source, patching)
+    if patching != "whole" and not isinstance(converted.network.front_end, MomentFrontEnd):
+        raise InputError(f"patching={patching!r} is for MOMENT alone. Use patching='whole'.")
+    precision = resolve_precision(precision)
+    origin = Origin(converted.source.name, converted.source.commit, converted.digest)
+    return Backbone(_variables(converted.params, precision), converted.network, precision, origin)
+
+
+def _variables(params: Mapping[str, np.ndarray], precision: str) -> dict[str, Any]:
+    flat = {}
+    for path, array in params.items():
+        if precision == "bfloat16" and path.startswith("encoder/") and path.endswith("kernel"):
+            array = array.astype(jnp.bfloat16)
+            flat[f"{TRANSPOSED}/{path}"] = jax.device_put(np.ascontiguousarray(array.T))
+        flat[f"params/{path}"] = jax.device_put(array)
+    return traverse_util.unflatten_dict(flat, sep="/")

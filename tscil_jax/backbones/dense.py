@@ -1,0 +1,52 @@
+"""The encoder's matrix product, in float32 or with bfloat16 operands."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+TRANSPOSED = "transposed"
+"""The variable collection that holds a transposed copy of each frozen bfloat16 kernel."""
+
+
+def product(x: Float[Array, "rows a"], kernel: Float[Array, "a b"]) -> Float[Array, "rows b"]:
+    """Multiplies in the kernel's type and accumulates in float32."""
+    return jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
+
+
+@jax.custom_vjp
+def _frozen_product(x: Array, kernel: Array, transposed: Array) -> Array:
+    return product(x, kernel)
+
+
+def _forward(x: Array, kernel: Array, transposed: Array) -> tuple[Array, Array]:
+    return product(x, kernel), transposed
+
+
+def _backward(transposed: Array, cotangent: Array) -> tuple[Array, None, None]:
+    return product(cotangent, transposed), None, None
+
+
+_frozen_product.defvjp(_forward, _backward)
+
+
+class Dense(nn.Module):
+    """A linear map of the last axis, without bias.
+
+    XLA's fast bfloat16 product on CPU needs two matrices, neither transposed, and autodiff would
+    transpose the kernel. So a kernel with a copy in the `TRANSPOSED` collection uses that copy on
+    the way back, and gets no gradient itself. A kernel that is to be trained must have no copy.
+    """
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*rows a"]) -> Float[Array, "*rows b"]:
+        """Applies the map."""
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.features))
+        rows = x.reshape(-1, x.shape[-1])
+        if self.has_variable(TRANSPOSED, "kernel"):
+            out = _frozen_product(rows, kernel, self.get_variable(TRANSPOSED, "kernel"))
+        else:
+            out = product(rows, kernel)
+        return out.reshape(*x.shape[:-1], self.features)

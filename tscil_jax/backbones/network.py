@@ -1,0 +1,132 @@
+"""A front end joined to the encoder, read from a published checkpoint's `config.json`."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from tscil_jax.backbones.bolt import BoltFrontEnd
+from tscil_jax.backbones.front_end import FrontEnd, Patches
+from tscil_jax.backbones.moment import MomentFrontEnd
+from tscil_jax.backbones.t5 import Encoder, Hook, T5Shape
+from tscil_jax.errors import InputError, check_choice, check_count, check_number
+
+FLAN_SHAPES = {
+    "google/flan-t5-small": T5Shape(width=512, hidden=1024, layers=8, heads=6, gated=True),
+    "google/flan-t5-base": T5Shape(width=768, hidden=2048, layers=12, heads=12, gated=True),
+    "google/flan-t5-large": T5Shape(width=1024, hidden=2816, layers=24, heads=16, gated=True),
+}
+"""MOMENT's three shapes, for copies of its config that only name a `transformer_backbone`."""
+
+BOLT_TINY = "amazon/chronos-bolt-tiny"
+
+
+class Network(nn.Module):
+    """Encodes rows of at most one context each."""
+
+    front_end: FrontEnd
+    shape: T5Shape
+
+    @nn.compact
+    def __call__(
+        self, patches: Patches, hook: Hook | None = None
+    ) -> tuple[Float[Array, "rows width"], Float[Array, "rows 1"]]:
+        """Returns the sum of each row's attended tokens, and their number."""
+        tokens, attended = self.front_end(patches)
+        encoded = Encoder(self.shape, name="encoder")(tokens, attended, hook)
+        weight = attended.astype(encoded.dtype)
+        return jnp.sum(encoded * weight[..., None], axis=1), weight.sum(axis=1, keepdims=True)
+
+    @nn.nowrap
+    def patches(self, time: int) -> int:
+        """Returns how many patches a channel of `time` steps makes."""
+        return -(-time // self.front_end.patch)
+
+    @nn.nowrap
+    def flops(self, channels: int, time: int) -> int:
+        """Returns the encoder's matrix operations in a forward pass over one sample."""
+        full, rest = divmod(self.patches(time), self.front_end.context)
+        return channels * (full * self.shape.flops(self.front_end.context) + self.shape.flops(rest))
+
+
+def published_networks() -> dict[str, Network]:
+    """Returns the networks of the smaller published backbones by hub id, smallest first."""
+    tiny = T5Shape(width=256, hidden=1024, layers=4, heads=4, gated=False)
+    small = FLAN_SHAPES["google/flan-t5-small"]
+    return {
+        BOLT_TINY: Network(BoltFrontEnd(tiny.width, tiny.hidden), tiny),
+        "AutonLab/MOMENT-1-small": Network(MomentFrontEnd(small.width), small),
+    }
+
+
+def network_from_config(config: Any, patching: str = "whole") -> Network:
+    """Builds the network that a parsed `config.json` describes.
+
+    Raises:
+        InputError: If it is another kind of model, or uses a setting that we do not compute.
+    """
+    if isinstance(config, dict) and "transformer_backbone" in config:
+        return _moment(config, patching)
+    if isinstance(config, dict) and "input_patch_size" in _section(config, "chronos_config"):
+        return _bolt(config)
+    raise InputError("it describes neither MOMENT nor Chronos-Bolt.")
+
+
+def _moment(config: dict[str, Any], patching: str) -> Network:
+    check_choice("transformer_type", config.get("transformer_type"), ["encoder_only"])
+    if t5_config := _section(config, "t5_config"):
+        shape = _t5_shape(t5_config)
+    else:
+        check_choice("transformer_backbone", config["transformer_backbone"], FLAN_SHAPES)
+        shape = FLAN_SHAPES[config["transformer_backbone"]]
+    patch, context = _patching(config, "patch_len", "patch_stride_len", "seq_len")
+    return Network(MomentFrontEnd(shape.width, patch, context, patching), shape)
+
+
+def _bolt(config: dict[str, Any]) -> Network:
+    shape, chronos = _t5_shape(config), config["chronos_config"]
+    if shape.gated:
+        raise InputError("its feed_forward_proj is gated, but Chronos-Bolt's is 'relu'.")
+    patch, context = _patching(chronos, "input_patch_size", "input_patch_stride", "context_length")
+    register = bool(chronos.get("use_reg_token", False))
+    return Network(BoltFrontEnd(shape.width, shape.hidden, patch, context, register), shape)
+
+
+def _t5_shape(config: dict[str, Any]) -> T5Shape:
+    # The defaults are those of `transformers.T5Config`, which takes 3 s to import.
+    activation = config.get("feed_forward_proj", "relu")
+    check_choice("feed_forward_proj", activation, ["relu", "gated-gelu"])
+    epsilon = config.get("layer_norm_epsilon", 1e-6)
+    check_number("layer_norm_epsilon", epsilon)
+    return T5Shape(
+        width=_size(config, "d_model", 512),
+        hidden=_size(config, "d_ff", 2048),
+        layers=_size(config, "num_layers", 6),
+        heads=_size(config, "num_heads", 8),
+        head_width=_size(config, "d_kv", 64),
+        buckets=_size(config, "relative_attention_num_buckets", 32),
+        max_distance=_size(config, "relative_attention_max_distance", 128),
+        gated=activation == "gated-gelu",
+        epsilon=epsilon,
+    )
+
+
+def _patching(config: dict[str, Any], size: str, stride: str, context: str) -> tuple[int, int]:
+    patch = _size(config, size)
+    if _size(config, stride) != patch:
+        raise InputError(f"its {stride} differs from its {size}, which is not supported.")
+    return patch, -(-_size(config, context) // patch)
+
+
+def _size(config: dict[str, Any], key: str, default: int | None = None) -> int:
+    value: Any = config.get(key, default)
+    check_count(key, value, most=65_536)
+    return value
+
+
+def _section(config: dict[str, Any], key: str) -> dict[str, Any]:
+    section = config.get(key) or {}
+    if not isinstance(section, dict):
+        raise InputError(f"its {key} must be an object, not {section!r}.")
+    return section

@@ -1,0 +1,131 @@
+"""The T5 encoder that MOMENT and Chronos-Bolt share (Raffel et al. 2020), without dropout."""
+
+import dataclasses
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from tscil_jax.backbones.dense import Dense
+
+Hook = Callable[[int, Float[Array, "tokens width"]], Float[Array, "tokens width"]]
+"""Takes a block's number and its residual stream; the result is added beside the feed-forward."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class T5Shape:
+    """The sizes of an encoder."""
+
+    width: int
+    hidden: int
+    layers: int
+    heads: int
+    gated: bool
+    head_width: int = 64
+    buckets: int = 32
+    max_distance: int = 128
+    epsilon: float = 1e-6
+
+    def flops(self, tokens: int) -> int:
+        """Returns the matrix operations of a forward pass over one sequence."""
+        inner = self.heads * self.head_width
+        weights = self.width * (4 * inner + (3 if self.gated else 2) * self.hidden)
+        return 2 * self.layers * tokens * (weights + 2 * tokens * inner)
+
+    def activation_bytes(self, tokens: int) -> int:
+        """Returns roughly what a backward pass keeps of one sequence."""
+        per_token = 3 * (self.width + self.hidden + self.heads * (self.head_width + tokens))
+        return 4 * self.layers * tokens * per_token
+
+
+def relative_buckets(tokens: int, shape: T5Shape) -> Int[np.ndarray, "query key"]:
+    """Returns each pair's row of the position table: exact nearby, logarithmic further away."""
+    offset = np.arange(tokens)[None, :] - np.arange(tokens)[:, None]
+    distance = np.abs(offset)
+    per_side = shape.buckets // 2
+    exact = per_side // 2
+    # log2 is exact at the powers of two that fall on a bucket's edge.
+    share = np.log2(np.maximum(distance, exact) / exact) / np.log2(shape.max_distance / exact)
+    far = np.minimum(exact + (share * (per_side - exact)).astype(int), per_side - 1)
+    return np.where(distance < exact, distance, far) + per_side * (offset > 0)
+
+
+class Norm(nn.Module):
+    """Root-mean-square normalisation, with a scale and no bias."""
+
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "tokens width"]) -> Float[Array, "tokens width"]:
+        """Normalises each token."""
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        return (
+            x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * scale[None]
+        )
+
+
+class Attention(nn.Module):
+    """Self-attention whose scores are not divided by the root of the head width."""
+
+    shape: T5Shape
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "tokens width"], bias: Float[Array, "rows heads query key"]
+    ) -> Float[Array, "tokens width"]:
+        """Attends within each row's run of tokens."""
+        rows, heads, length, _ = bias.shape
+        inner = heads * self.shape.head_width
+        query, key, value = (
+            Dense(inner, name=name)(x).reshape(rows, length, heads, -1) for name in "qkv"
+        )
+        weights = jax.nn.softmax(jnp.einsum("rqhd,rkhd->rhqk", query, key) + bias)
+        mixed = jnp.einsum("rhqk,rkhd->rqhd", weights, value)
+        return Dense(self.shape.width, name="o")(mixed.reshape(-1, inner))
+
+
+class FeedForward(nn.Module):
+    """A ReLU layer, or a gated layer with the tanh form of GELU."""
+
+    shape: T5Shape
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "tokens width"]) -> Float[Array, "tokens width"]:
+        """Transforms each token."""
+        size = self.shape.hidden
+        if self.shape.gated:
+            hidden = jax.nn.gelu(Dense(size, name="wi_0")(x)) * Dense(size, name="wi_1")(x)
+        else:
+            hidden = jax.nn.relu(Dense(size, name="wi")(x))
+        return Dense(self.shape.width, name="wo")(hidden)
+
+
+class Encoder(nn.Module):
+    """Pre-norm blocks that share one relative-position table, and a final norm."""
+
+    shape: T5Shape
+
+    @nn.compact
+    def __call__(
+        self,
+        tokens: Float[Array, "rows length width"],
+        attended: Bool[Array, "rows length"],
+        hook: Hook | None = None,
+    ) -> Float[Array, "rows length width"]:
+        """Encodes each row; tokens that are not `attended` affect no other."""
+        shape = self.shape
+        table = self.param("positions", nn.initializers.normal(), (shape.buckets, shape.heads))
+        bias = table.T[:, relative_buckets(tokens.shape[1], shape)]
+        # A finite floor keeps a row with no attended token free of NaN.
+        bias = jnp.where(attended[:, None, None, :], bias[None], -1e30)
+        stream = tokens.reshape(-1, shape.width)
+        for layer in range(shape.layers):
+            normed = Norm(shape.epsilon, name=f"attention_norm_{layer}")(stream)
+            stream += Attention(shape, name=f"attention_{layer}")(normed, bias)
+            normed = Norm(shape.epsilon, name=f"feed_forward_norm_{layer}")(stream)
+            update = FeedForward(shape, name=f"feed_forward_{layer}")(normed)
+            stream += update if hook is None else update + hook(layer, stream)
+        return Norm(shape.epsilon, name="final_norm")(stream).reshape(tokens.shape)

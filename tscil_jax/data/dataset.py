@@ -1,0 +1,98 @@
+"""Labelled series, checked once so that nothing later has to."""
+
+import dataclasses
+import hashlib
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from tscil_jax.errors import InputError
+from tscil_jax.series import as_series
+
+MAX_CLASSES = 1024
+MAX_CHANNELS = 1024
+
+
+class Split(NamedTuple):
+    """Series and one label for each."""
+
+    x: Float[np.ndarray, "samples channels time"]
+    y: Shaped[np.ndarray, "samples"]
+
+
+def make_split(x: np.ndarray, y: np.ndarray, source: str) -> Split:
+    """Checks arrays read from `source`. An `x` with two axes is taken as one channel."""
+    x = as_series(x[:, None] if x.ndim == 2 else x, f"{source}: X")
+    if x.shape[1] > MAX_CHANNELS:
+        raise InputError(
+            f"{source}: X has {x.shape[1]:,} channels; the limit is {MAX_CHANNELS:,}. Its axes must "
+            "be (samples, channels, time)."
+        )
+    if y.shape not in ((len(x),), (len(x), 1)):
+        raise InputError(
+            f"{source}: y must hold one label for each of the {len(x)} samples, but its shape is "
+            f"{y.shape}."
+        )
+    y = (
+        np.strings.decode(y.ravel(), errors="backslashreplace")
+        if y.dtype.kind == "S"
+        else y.ravel()
+    )
+    if y.dtype.kind not in "fiubU":
+        raise InputError(f"{source}: y must hold numbers or text, but its type is {y.dtype}.")
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        sample = np.isfinite(y).argmin()
+        raise InputError(f"{source}: y[{sample}] is {y[sample]}. Label that sample or remove it.")
+    return Split(x, y)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """A training and a test split with the same channels, and no class that is only tested."""
+
+    name: str
+    train: Split
+    test: Split
+
+    def __post_init__(self) -> None:
+        train, test = self.train.x.shape, self.test.x.shape
+        if train[1] != test[1]:
+            raise InputError(
+                f"The training data have {train[1]} channels and the test data {test[1]}. Both must "
+                f"be (samples, channels, time); their shapes are {train} and {test}."
+            )
+        classes = self.classes.tolist()
+        if not 2 <= len(classes) <= MAX_CLASSES:
+            raise InputError(
+                f"The training data must have 2 to {MAX_CLASSES:,} classes, not {len(classes):,}. "
+                "Check that y holds class labels."
+            )
+        if unknown := sorted(set(np.unique(self.test.y).tolist()) - set(classes)):
+            raise InputError(
+                f"The test data have labels that the training data lack, such as {unknown[:5]}; the "
+                f"training labels begin {classes[:5]}. Spell them alike, or remove those samples."
+            )
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The training labels, sorted."""
+        return np.unique(self.train.y)
+
+    def describe(self) -> dict[str, Any]:
+        """Returns the name, sizes and classes, and a SHA-256 of each split's contents."""
+        return {
+            "name": self.name,
+            "train_size": len(self.train.y),
+            "test_size": len(self.test.y),
+            "shape": list(self.train.x.shape[1:]),
+            "classes": self.classes.tolist(),
+            "train_digest": _digest(self.train),
+            "test_digest": _digest(self.test),
+        }
+
+
+def _digest(split: Split) -> str:
+    digest = hashlib.sha256(repr((split.x.shape, split.y.tolist())).encode())
+    digest.update(np.ascontiguousarray(split.x).data)
+    return digest.hexdigest()

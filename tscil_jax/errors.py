@@ -1,0 +1,46 @@
+"""The errors that the command line shows as one message, and the checks that raise them."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+
+
+class InputError(ValueError):
+    """Something the user supplied cannot be used. The message gives the cause and the remedy."""
+
+
+class NonFiniteError(FloatingPointError):
+    """A stage produced NaN or infinity."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Returns a sentence offering the known word nearest to a mistyped one, or else all of them."""
+    known = list(known)
+    close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.7)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuses a value that is not one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
+
+
+def check_count(name: str, value: object, least: int = 1, most: int = 1_000_000) -> None:
+    """Refuses anything but a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def check_number(
+    name: str, value: object, *, positive: bool = False, below: float = math.inf
+) -> None:
+    """Refuses anything but a finite number that is at least zero, or above it if `positive`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = float(value)
+        if (number > 0 if positive else number >= 0) and number < below:
+            return
+    lower = "above 0" if positive else "of at least 0"
+    upper = "" if below == math.inf else f" and below {below:g}"
+    raise InputError(f"{name} must be a finite number {lower}{upper}, not {value!r}.")

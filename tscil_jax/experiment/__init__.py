@@ -1,0 +1,1 @@
+"""Runs a method over a task stream: configs, checkpoints, metrics and reports."""

@@ -1,0 +1,137 @@
+"""Config files, and the overrides that the command line puts over them."""
+
+import ast
+import contextlib
+import importlib.resources
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from tscil_jax.errors import InputError, suggest
+
+
+def default_config() -> ConfigDict:
+    """Returns every key at its default, for a config file's `get_config()` to start from."""
+    defaults = {
+        "backbone": "AutonLab/MOMENT-1-base",
+        "method": "ptms_tscil",
+        "seeds": (0, 1, 2),
+        "epochs": None,
+        "pooling": "concat",
+        "precision": "auto",
+        "patching": "whole",
+        "without": (),
+        "options": {},
+        "checkpoint_seconds": 60.0,
+        "data": {"name": "", "train": "", "test": "", "classes_per_task": 2},
+    }
+    # Values are checked after the overrides, and `method` may be a name or a chain.
+    return ConfigDict(defaults, type_safe=False)
+
+
+def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) -> ConfigDict:
+    """Runs a config's `get_config()` and applies overrides.
+
+    Args:
+        name: A Python file, or the name of a shipped config such as `quickstart`.
+        overrides: Values as typed on a command line, by dotted key.
+    """
+    path = Path(name).expanduser()
+    shipped = _shipped()
+    if str(name) in shipped:
+        path = shipped[str(name)]
+    elif not path.is_file():
+        raise InputError(
+            f"The config {str(name)!r} is neither a file nor a shipped config. "
+            + suggest(path.stem, shipped)
+        )
+    config = complete(_run_file(path))
+    for key, text in (overrides or {}).items():
+        _override(config, key, text)
+    return config
+
+
+def complete(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
+    """Returns the defaults with `config` laid over them, refusing keys that they lack."""
+    completed = default_config()
+    for key, value in _leaves(config):
+        section, name = _find(completed, key)
+        section[name] = value
+    return completed
+
+
+def _shipped() -> dict[str, Path]:
+    files = sorted(
+        Path(str(file)) for file in importlib.resources.files("tscil_jax.configs").iterdir()
+    )
+    return {file.stem: file for file in files if file.suffix == ".py" and file.stem != "__init__"}
+
+
+def _run_file(path: Path) -> ConfigDict | Mapping[str, Any]:
+    # Like a script, a config may import the modules beside it.
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    try:
+        get_config = runpy.run_path(str(path), run_name="tscil_config").get("get_config")
+        config = get_config() if callable(get_config) else None
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        place = f"{path}, line {frames[-1].lineno}" if frames else path
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        raise InputError(f"{place}: {kind}{error}") from error
+    if not isinstance(config, ConfigDict | Mapping):
+        raise InputError(
+            f"{path} must define get_config(), returning tscil_jax.default_config() with its changes."
+        )
+    return config
+
+
+def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, ConfigDict | Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _find(config: ConfigDict, key: str) -> tuple[ConfigDict, str]:
+    """Returns the section that a dotted key belongs in, and its name there."""
+    *sections, name = key.split(".")
+    if key.partition(".")[0] == "options":
+        # Which parts and options exist depends on the method, which checks them itself.
+        if len(sections) != 2:
+            raise InputError(
+                f"{key!r} must have the form options.PART.OPTION, such as options.distill.weight."
+            )
+        if sections[1] not in config.options:
+            config.options[sections[1]] = ConfigDict(type_safe=False)
+        return config.options[sections[1]], name
+    known = [key for key, _ in _leaves(default_config())]
+    if key not in known:
+        hint = suggest(key, [*known, "options.PART.OPTION"])
+        raise InputError(f"The config has no key {key!r}. {hint}")
+    return (config[sections[0]] if sections else config), name
+
+
+def _override(config: ConfigDict, key: str, text: str) -> None:
+    section, name = _find(config, key)
+    default = dict(_leaves(default_config())).get(key)
+    if isinstance(default, str):
+        section[name] = text
+    elif isinstance(default, tuple):
+        items = (item.strip() for item in text.strip("()[] ").split(","))
+        section[name] = tuple(_parse(item) for item in items if item)
+    else:
+        section[name] = _parse(text)
+
+
+def _parse(text: str) -> Any:
+    """Reads a Python literal, `true` or `false`. Anything else stays text for the checks to judge."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError):
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
+    return text

@@ -1,0 +1,32 @@
+"""Names the hardware and software that a run uses."""
+
+import importlib.metadata
+import os
+import platform
+from typing import Any
+
+import jax
+
+from tscil_jax.backbones.backbone import Backbone
+
+
+def describe_device() -> str:
+    """Names the device that JAX computes on."""
+    device = jax.local_devices()[0]
+    if device.platform != "cpu":
+        return f"{device.platform.upper()} ({device.device_kind})"
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"CPU ({platform.machine()}, {cores} cores)"
+
+
+def describe_environment(backbone: Backbone) -> dict[str, Any]:
+    """Returns the `environment` entry of `results.json`."""
+    packages = ("tscil_jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy")
+    return {
+        "device": describe_device(),
+        "precision": backbone.precision,
+        "backbone": backbone.origin._asdict(),
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "versions": {package: importlib.metadata.version(package) for package in packages},
+    }

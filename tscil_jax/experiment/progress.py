@@ -1,0 +1,70 @@
+"""Shows how far a run is and how long is left: bars on a terminal, plain lines elsewhere."""
+
+import time
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+from tscil_jax.experiment.workload import duration
+
+_SECONDS_BETWEEN_LINES = 15.0
+
+
+class Progress:
+    """A display of the whole run and of its current stage, on standard error.
+
+    Args:
+        total: The run's work, in any unit.
+        done: The part of it that earlier processes did.
+        guess: The seconds per unit to assume until the pace has been measured, if known.
+    """
+
+    def __init__(self, total: float, done: float, guess: float | None) -> None:
+        self._total, self._resumed_at, self._guess = max(total, 1), done, guess
+        self._began = time.monotonic()
+        self._last_line = -float("inf")
+        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        self._bars = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TextColumn("{task.fields[note]}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._run = self._bars.add_task("whole run", total=self._total, completed=done, note="")
+        self._stage = self._bars.add_task("starting", total=1, note="")
+
+    def __enter__(self) -> Self:
+        if self._console.is_interactive:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._console.is_interactive:
+            self._bars.stop()
+
+    def update(self, label: str, share: float, done: float, loss: float | None = None) -> None:
+        """Shows that `share` of the stage called `label` is done, and `done` of the run's work."""
+        left, note = self._time_left(done), f"loss {loss:.4g}" if loss else ""
+        if self._console.is_interactive:
+            self._bars.update(self._run, completed=done, note=left)
+            self._bars.update(self._stage, description=label, completed=share, note=note)
+        elif left and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            stage = ", ".join(filter(None, [f"{label} {share:.0%}", note]))
+            self.say(f"{stage}; whole run {done / self._total:.0%}, {left}")
+
+    def say(self, line: str) -> None:
+        """Prints a line that stays."""
+        self._console.print(line)
+
+    def _time_left(self, done: float) -> str:
+        seconds, work = time.monotonic() - self._began, done - self._resumed_at
+        if self._guess is not None:
+            # The first steps include compilation, so the guess counts as half a minute's evidence.
+            evidence = min(30.0, self._guess * self._total)
+            seconds, work = seconds + evidence, work + evidence / self._guess
+        return f"{duration((self._total - done) * seconds / work)} left" if work > 0 else ""

@@ -1,0 +1,109 @@
+"""One seed's pass over a task stream, from wherever its checkpoint stands."""
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import Any
+
+from tscil_jax.data.stream import Stream
+from tscil_jax.errors import NonFiniteError
+from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, prune, save_checkpoint
+from tscil_jax.experiment.evaluation import evaluate
+from tscil_jax.experiment.metrics import average_accuracies, summarise_run
+from tscil_jax.experiment.progress import Progress
+from tscil_jax.experiment.workload import make_task, stream_work
+from tscil_jax.stages import Driver, Snapshot, Stage
+
+
+class SeedRun:
+    """Learns and scores each task in turn, saving at stage boundaries and on a timer.
+
+    Args:
+        chain: The method's stages.
+        driver: What runs them.
+        stream: The seed's tasks.
+        folder: Where its checkpoint lives.
+    """
+
+    def __init__(self, chain: Stage, driver: Driver, stream: Stream, folder: Path) -> None:
+        self.driver, self.stream, self.folder = driver, stream, folder
+        self._work = stream_work(chain, stream)
+        self.total_work = sum(map(sum, self._work))
+        stored = load_checkpoint(folder)
+        prune(folder)
+        self.resumed = stored is not None
+        self._at = stored or Checkpoint(Snapshot(driver.init(stream.seed)))
+        self._saved_at = time.monotonic()
+
+    @property
+    def finished(self) -> bool:
+        """Whether every task has its scores."""
+        return len(self._at.scores) == len(self.stream)
+
+    def position(self, share: float | None = None) -> tuple[str, float, float]:
+        """Returns the current stage's label, the share of it that is done, and the work done."""
+        if self.finished:
+            return f"seed {self.stream.seed}", 1.0, self.total_work
+        number, stage = len(self._at.scores), self._at.snapshot.stage
+        name = "evaluation" if stage == len(self.driver.stages) else self.driver.stages[stage].name
+        share = self._at.snapshot.share if share is None else share
+        before = sum(map(sum, self._work[:number])) + sum(self._work[number][:stage])
+        label = f"seed {self.stream.seed}, task {number + 1}/{len(self.stream)}, {name}"
+        return label, share, before + share * self._work[number][stage]
+
+    def finish(self, progress: Progress, other_work: float, save_every: float) -> dict[str, Any]:
+        """Runs to the end, and returns this seed's entry in `results.json`.
+
+        Args:
+            progress: The display.
+            other_work: The work that is done of the other seeds.
+            save_every: The seconds between checkpoints inside a stage.
+        """
+
+        def show(share: float | None = None) -> None:
+            label, share, work = self.position(share)
+            progress.update(label, share, other_work + work, self._at.snapshot.loss)
+
+        self._saved_at = time.monotonic()
+        while not self.finished:
+            number = len(self._at.scores)
+            task = make_task(self.stream, number)
+            try:
+                show()
+                for snapshot in self.driver.snapshots(self._at.snapshot, task, self.stream.seed):
+                    self._at = dataclasses.replace(self._at, snapshot=snapshot)
+                    if snapshot.step == 0 or time.monotonic() - self._saved_at >= save_every:
+                        self._save()
+                    show()
+                state, rows = self._at.snapshot.state, self._work[number][-1]
+                scores = evaluate(
+                    self.driver.model,
+                    state,
+                    self.stream,
+                    number,
+                    lambda n, rows=rows: show(n / rows),
+                )  # type: ignore[misc]
+            except NonFiniteError as error:
+                raise NonFiniteError(
+                    f"Seed {self.stream.seed}: {error} The last good checkpoint, if one was saved, "
+                    f"stays in {self.folder}."
+                ) from error
+            self._at = Checkpoint(Snapshot(state), (*self._at.scores, scores), self._at.seconds)
+            self._save()
+            average = average_accuracies([scores["accuracy"]])[0]
+            progress.say(
+                f"seed {self.stream.seed}, task {number + 1}/{len(self.stream)}: "
+                f"average accuracy {average:.1f}%"
+            )
+        return {
+            "seed": self.stream.seed,
+            "class_order": self.stream.class_order.tolist(),
+            **summarise_run(self._at.scores),
+            "seconds": self._at.seconds,
+        }
+
+    def _save(self) -> None:
+        now = time.monotonic()
+        self._at = dataclasses.replace(self._at, seconds=self._at.seconds + now - self._saved_at)
+        self._saved_at = now
+        save_checkpoint(self.folder, self._at)

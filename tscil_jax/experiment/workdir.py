@@ -1,0 +1,149 @@
+"""The folder of one run: who may use it, and whether it belongs to the run being asked for."""
+
+import contextlib
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tscil_jax.errors import InputError
+from tscil_jax.experiment.checkpoint import check_version
+from tscil_jax.files import replacing
+
+FORMAT_VERSION = 1
+"""Of `run.json` and `results.json`."""
+
+_START_OVER = "Pass --fresh to delete that run and start over, or choose another --workdir."
+
+
+def default_workdir(config: str, overrides: Mapping[str, str]) -> Path:
+    """Names a folder under `runs/` after a config and those overrides that can change results."""
+    chosen = sorted(item for item in overrides.items() if item[0] != "checkpoint_seconds")
+    name = Path(config).stem
+    if chosen:
+        words = "-".join(f"{key.split('.')[-1]}={Path(value).name}" for key, value in chosen)
+        digest = hashlib.sha256(repr(chosen).encode()).hexdigest()
+        name += "-" + re.sub(r"[^A-Za-z0-9_.=-]+", "_", words).strip("_")[:80] + "-" + digest[:6]
+    return Path("runs") / name
+
+
+class Workdir:
+    """The files of one run.
+
+    `run.json` holds the run's identity: all that its results depend on. It is written before any
+    other file, so a folder without it holds nothing of ours.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity = path / "run.json"
+        self.results = path / "results.json"
+        self.picture = path / "accuracy.png"
+        self._checkpoints = path / "checkpoints"
+
+    def checkpoints(self, seed: int) -> Path:
+        """Returns the folder of one seed's checkpoint."""
+        return self._checkpoints / f"seed_{seed}"
+
+    def stored_identity(self) -> dict[str, Any] | None:
+        """Returns the identity of the run that is here, if there is one."""
+        if not self.identity.exists():
+            return None
+        stored = _read(self.identity)
+        if stored is None or not isinstance(stored.get("identity"), dict):
+            raise InputError(
+                f"{self.identity} is damaged or is not ours, so nothing here can be trusted or "
+                f"deleted for you. Remove {self.path} yourself, or choose another --workdir."
+            )
+        return stored["identity"]
+
+    def stored_results(self) -> dict[str, Any] | None:
+        """Returns the results, if the run finished and they can be read."""
+        return _read(self.results) if self.results.exists() else None
+
+    def write_results(self, results: dict[str, Any]) -> dict[str, Any]:
+        """Writes `results.json`, and returns what reading it gives."""
+        return _write(self.results, results)
+
+    @contextlib.contextmanager
+    def claim(self, identity: dict[str, Any], fresh: bool) -> Iterator[None]:
+        """Holds the folder for the run with this identity, until the block or the process ends.
+
+        Raises:
+            InputError: If another process holds it, or it has another run's or someone else's files.
+        """
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"The workdir {self.path} is a file. Give --workdir a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise InputError(
+                f"Another process is using {self.path}. Wait for it, or choose another --workdir."
+            ) from error
+        try:
+            self._adopt(identity, fresh)
+            yield
+        finally:
+            lock.release()
+
+    def _adopt(self, identity: dict[str, Any], fresh: bool) -> None:
+        stored = self.stored_identity()
+        if stored is None:
+            for path in (self.results, self.picture, self._checkpoints):
+                if path.exists():
+                    raise InputError(
+                        f"{path} exists, but no run.json says which run made it. Move it away, or "
+                        "choose another --workdir."
+                    )
+        elif fresh:
+            self.results.unlink(missing_ok=True)
+            self.picture.unlink(missing_ok=True)
+            if self._checkpoints.exists():
+                shutil.rmtree(self._checkpoints)
+        elif changes := _differences(stored, identity):
+            listed = "".join(f"\n  {change}" for change in changes)
+            raise InputError(f"{self.path} holds a different run:{listed}\n{_START_OVER}")
+        if stored is None or fresh:
+            _write(self.identity, {"identity": identity})
+
+
+def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    """Describes each entry that changed. A digest says nothing to a reader, so it is not shown."""
+    current = json.loads(json.dumps(current))
+    changes = []
+    for key in stored | current:
+        old, new = stored.get(key, "absent"), current.get(key, "absent")
+        if old != new:
+            digests = all(re.fullmatch("[0-9a-f]{64}", str(value)) for value in (old, new))
+            if digests:
+                changes.append(f"{key}: changed")
+            elif key in stored and key in current:
+                changes.append(f"{key}: was {old!r}, is now {new!r}")
+            else:
+                changes.append(f"{key}: {'removed' if key in stored else 'added'}")
+    return changes
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError:
+        return None
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        return None
+    check_version(record, FORMAT_VERSION, path)
+    return record
+
+
+def _write(path: Path, record: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps({"format_version": FORMAT_VERSION} | record, indent=1)
+    with replacing(path) as partial:
+        partial.write_text(text + "\n")
+    return json.loads(text)

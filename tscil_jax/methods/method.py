@@ -1,0 +1,57 @@
+"""What a method is: a chain of stages, a way to embed series and a way to score classes."""
+
+import dataclasses
+from typing import Any
+
+from tscil_jax.backbones.backbone import POOLINGS, Backbone
+from tscil_jax.errors import InputError, check_choice
+from tscil_jax.model import Features, Logits, Model, adapter, classifier
+from tscil_jax.parts import Part
+from tscil_jax.stages.contract import Stage, check_order
+from tscil_jax.stages.driver import Driver
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Method(Part):
+    """A complete learner.
+
+    Attributes:
+        chain: What it does with each task. It starts from the slot `params`, and must write `head`.
+        features: How it embeds series, given `params`.
+        logits: How it scores classes, given `head`.
+
+    Raises:
+        InputError: If the chain is misordered or incomplete.
+    """
+
+    chain: Stage
+    features: Features = dataclasses.field(default_factory=adapter)
+    logits: Logits = dataclasses.field(default_factory=classifier)
+
+    def __post_init__(self) -> None:
+        if "head" not in check_order(self.chain, given=["params"]):
+            raise InputError(
+                f"No stage of {self.name} writes the slot 'head' on the first task, so it could "
+                "not predict. Add one, such as add_head_rows()."
+            )
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """The features, the logits and the chain."""
+        return (self.features, self.logits, self.chain)
+
+    def with_parts(self, parts: tuple[Any, ...]) -> "Method":
+        """Returns this method with other features, logits and chain."""
+        if len(parts) != len(self.parts):
+            raise InputError(f"Only stages and losses can be left out of {self.name}.")
+        features, logits, chain = parts
+        return Method(self.name, chain, features, logits)
+
+    def driver(self, backbone: Backbone, pooling: str = "concat") -> Driver:
+        """Binds the method to frozen weights, ready to learn."""
+        check_choice("pooling", pooling, POOLINGS)
+        return Driver(self.chain, Model(backbone, self.features, self.logits, pooling))
+
+    def __str__(self) -> str:
+        parts = (self.features, self.logits, *self.chain.stages)
+        return "\n  ".join([f"{self.name}:", *map(repr, parts)])

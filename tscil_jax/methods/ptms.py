@@ -1,0 +1,26 @@
+"""PTMs-TSCIL (Wu et al. 2025, arXiv 2503.07153)."""
+
+from tscil_jax import stages
+from tscil_jax.methods.method import Method
+
+
+def ptms_tscil() -> Method:
+    """Tunes a shared adapter, corrects old prototypes for its drift, and retrains the head."""
+    return Method(
+        "ptms_tscil",
+        stages.chain(
+            stages.remember_old_model(),
+            stages.remember_old_features(),
+            stages.start_drift_network(),
+            stages.add_head_rows(),
+            # Stage I
+            stages.tune_adapter(stages.cosine_margin(), stages.distill(), stages.drift_loss()),
+            stages.embed_task(),
+            # Stage II
+            stages.refine_drift_network(),
+            stages.move_prototypes(),
+            stages.add_prototypes(),
+            # Stage III
+            stages.retrain_classifier(),
+        ),
+    )

@@ -1,0 +1,142 @@
+"""Named parts that remember how they were built, so that their options can be read and changed."""
+
+import copy
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ParamSpec, Self, TypeVar
+
+from tscil_jax.errors import InputError, suggest
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A call of a `configurable` factory, with every argument filled in."""
+
+    factory: Callable[..., Any]
+    arguments: dict[str, Any]
+
+    def build(self, **changes: Any) -> Any:
+        """Calls the factory again with some arguments changed."""
+        call = inspect.BoundArguments(inspect.signature(self.factory), self.arguments | changes)  # type: ignore[arg-type]
+        return self.factory(*call.args, **call.kwargs)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Part:
+    """A stage, a loss or another piece of a method, which configs address by its name."""
+
+    name: str
+    # Not an argument, so `dataclasses.replace` forgets a recipe that would no longer be true.
+    recipe: Recipe | None = dataclasses.field(default=None, init=False)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The factory's arguments that default to a number, a flag or a word."""
+        if self.recipe is None:
+            return {}
+        parameters = inspect.signature(self.recipe.factory).parameters
+        return {
+            name: value
+            for name, value in self.recipe.arguments.items()
+            if isinstance(parameters[name].default, int | float | str)
+        }
+
+    @property
+    def parts(self) -> tuple["Part", ...]:
+        """The parts directly inside this one: those its factory took as `*args`."""
+        name = self._variadic()
+        given = self.recipe.arguments[name] if self.recipe and name else ()
+        return given if all(isinstance(part, Part) for part in given) else ()
+
+    def with_parts(self, parts: tuple[Any, ...]) -> Self:
+        """Returns this part built around other `parts`."""
+        name = self._variadic()
+        return self.recipe.build(**{name: parts}) if self.recipe and name else self
+
+    def walk(self) -> Iterator["Part"]:
+        """Yields this part and everything inside it, in order."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def configure(self, options: Mapping[str, Mapping[str, Any]]) -> Self:
+        """Returns a copy with changed options.
+
+        Args:
+            options: New values, by the name of a part at any depth and then by option.
+
+        Raises:
+            InputError: For an unknown part or option, or a value that its factory refuses.
+        """
+        self._check_names(*options)
+        return self._edit(lambda part: part._with_options(options.get(part.name, {})))
+
+    def without(self, *names: str) -> Self:
+        """Returns a copy without the named stages or losses."""
+        self._check_names(*names, besides=self.name)
+        return self._edit(lambda part: None if part.name in names else part)
+
+    def __repr__(self) -> str:
+        arguments = [*map(repr, self.parts), *(f"{k}={v!r}" for k, v in self.options.items())]
+        return f"{self.name}({', '.join(arguments)})"
+
+    def _variadic(self) -> str | None:
+        parameters = inspect.signature(self.recipe.factory).parameters if self.recipe else {}
+        return next((k for k, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
+
+    def _check_names(self, *names: str, besides: str | None = None) -> None:
+        known = [part.name for part in self.walk() if part.name != besides]
+        for name in names:
+            if name not in known:
+                raise InputError(f"{self.name} has no part named {name!r}. {suggest(name, known)}")
+
+    def _edit(self, change: Callable[["Part"], "Part | None"]) -> Any:
+        edited = tuple(new for part in self.parts if (new := part._edit(change)) is not None)
+        return change(self if edited == self.parts else self.with_parts(edited))
+
+    def _with_options(self, changes: Mapping[str, Any]) -> Self:
+        current = self.options
+        for option, value in changes.items():
+            if option not in current:
+                hint = suggest(option, current) if current else "It takes none."
+                raise InputError(f"{self.name} has no option {option!r}. {hint}")
+            if _kind(value) != _kind(current[option]):
+                raise InputError(
+                    f"{self.name}.{option} must be {_kind(current[option])}, not {value!r}."
+                )
+        return self.recipe.build(**changes) if self.recipe and changes else self
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, bool):
+        return "true or false"
+    return "a number" if isinstance(value, int | float) else f"a {type(value).__name__}"
+
+
+_Arguments = ParamSpec("_Arguments")
+_Built = TypeVar("_Built", bound=Part)
+
+
+def configurable(factory: Callable[_Arguments, _Built]) -> Callable[_Arguments, _Built]:
+    """Makes a factory's arguments into options of the part it returns.
+
+    They are then printed, saved with results and set by `--config.options.PART.OPTION=VALUE`.
+    """
+
+    @functools.wraps(factory)
+    def build(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Built:
+        call = inspect.signature(factory).bind(*args, **kwargs)
+        call.apply_defaults()
+        try:
+            part = copy.copy(factory(*args, **kwargs))
+        except InputError as error:
+            # Where one factory calls another, the outer name is the one the user knows.
+            raise InputError(f"{factory.__name__}: {error.__cause__ or error}") from (
+                error.__cause__ or error
+            )
+        object.__setattr__(part, "recipe", Recipe(build, dict(call.arguments)))
+        return part
+
+    return build

@@ -1,0 +1,53 @@
+"""What counts as a collection of series, for backbones and datasets alike."""
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from tscil_jax.errors import InputError
+
+MAX_STEPS_PER_SAMPLE = 2**22
+"""The most channels x time steps in one sample."""
+
+
+def as_series(x: ArrayLike, name: str = "x") -> Float[np.ndarray, "samples channels time"]:
+    """Returns `x` as float32 after checking that it can be embedded.
+
+    Args:
+        x: Series, in which NaN marks a missing value.
+        name: What to call `x` in a message.
+
+    Raises:
+        InputError: For another rank, text, infinities, or a sample with no value at all.
+    """
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise InputError(
+            f"{name} has series of unequal shape. Pad the shorter ones with NaN."
+        ) from error
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+    if array.ndim != 3 or 0 in array.shape:
+        raise InputError(
+            f"{name} must be a non-empty (samples, channels, time) array, but its shape is "
+            f"{array.shape}." + (" For one channel use x[:, None, :]." if array.ndim == 2 else "")
+        )
+    if array[0].size > MAX_STEPS_PER_SAMPLE:
+        raise InputError(
+            f"{name} has {array[0].size:,} values per sample; the limit is "
+            f"{MAX_STEPS_PER_SAMPLE:,}. Cut the recordings into windows."
+        )
+    with np.errstate(over="ignore"):
+        array = array.astype(np.float32, copy=False)
+    infinite = np.isinf(array)
+    if infinite.any():
+        sample, channel, step = np.unravel_index(infinite.argmax(), array.shape)
+        raise InputError(
+            f"{name}[{sample}, {channel}, {step}] is infinite or too large for float32. "
+            "Use NaN for a missing value."
+        )
+    empty = np.isnan(array).all(axis=(1, 2))
+    if empty.any():
+        raise InputError(f"{name}[{empty.argmax()}] holds only NaN. Remove that sample.")
+    return array

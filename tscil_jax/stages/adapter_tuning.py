@@ -1,0 +1,131 @@
+"""Stage I: tunes the adapter and the new classes' rows of the head (Eq. 3, 4 and 9)."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int
+
+from tscil_jax.errors import check_number
+from tscil_jax.model import cosines
+from tscil_jax.parts import configurable
+from tscil_jax.stages.contract import Stage, one_shot
+from tscil_jax.stages.training import Examples, Feed, Loss, one_cycle_sgd, train
+from tscil_jax.state import Context, Slots
+
+
+def cross_entropy(
+    logits: Float[Array, "batch classes"], y: Int[Array, "batch"], among: Bool[Array, "classes"]
+) -> Float[Array, "batch"]:
+    """Returns the cross-entropy of a softmax over some classes. The others get no gradient."""
+    masked = jnp.where(among[None], logits, -1e30)
+    return optax.softmax_cross_entropy_with_integer_labels(masked, y)
+
+
+def feature_distance(
+    context: Context, a: Float[Array, "batch features"], b: Float[Array, "batch features"]
+) -> Float[Array, "batch"]:
+    """Returns squared distances, times the `distance_scale` of `remember_old_features`."""
+    return context["distance_scale"] * jnp.square(a - b).sum(axis=-1)
+
+
+@configurable
+def add_head_rows() -> Stage:
+    """Gives each new class a random row of `head`, as PyTorch starts a linear layer."""
+
+    def add(context: Context, key: Array) -> Slots:
+        task = context.task
+        width = context.model.width(context["params"], task.x)
+
+        # A key per class, so that a row does not depend on how much room there is.
+        def row(number: Array) -> Array:
+            return jax.random.uniform(jax.random.fold_in(key, number), (width,), minval=-1)
+
+        fresh = jax.vmap(row)(jnp.arange(len(task.old))) * width**-0.5
+        old = 0.0 if task.first else task.make_room(context["head"])
+        return {"head": jnp.where((task.present & ~task.old)[:, None], fresh, old)}
+
+    return one_shot(
+        "add_head_rows", add, reads=("params",), later_reads=("head",), writes=("head",)
+    )
+
+
+@configurable
+def cosine_margin(*, scale: float = 20.0, margin: float = 0.1, negatives: bool = True) -> Loss:
+    """Eq. 4, over this task's classes alone, so that old rows of the head do not move.
+
+    Args:
+        scale: What cosines are multiplied by.
+        margin: What is taken from the true class's cosine.
+        negatives: Whether a task of one class, whose loss would be zero, is set against the old
+            prototypes.
+    """
+    check_number("scale", scale, positive=True)
+    check_number("margin", margin, below=2)
+
+    def function(context: Context, examples: Examples) -> Array:
+        task, rows = context.task, context["head"]
+        among = task.present
+        if negatives and not task.first:
+            prototypes = task.make_room(context["prototypes"]["mean"])
+            rows = jnp.where(task.present[:, None], rows, prototypes)
+            among = jnp.where(task.present.sum() == 1, task.seen, task.present)
+        shifted = cosines(examples.features, rows) - margin * jax.nn.one_hot(examples.y, len(rows))
+        return cross_entropy(scale * shifted, examples.y, among)
+
+    later_reads = ("prototypes",) if negatives else ()
+    return Loss("cosine_margin", function=function, reads=("head",), later_reads=later_reads)
+
+
+@configurable
+def distill(weight: float = 0.1) -> Loss:
+    """Eq. 3: holds features near the previous model's. `weight` is the paper's alpha."""
+    check_number("weight", weight)
+
+    def function(context: Context, examples: Examples) -> Array:
+        old = context["old_features"][examples.index]
+        return weight * feature_distance(context, old, examples.features)
+
+    return Loss(
+        "distill", function=function, reads=("old_features", "distance_scale"), when="later"
+    )
+
+
+def _embed(context: Context, index: Array, key: Array) -> Examples:
+    features = context.model.features(context["params"], context.task.x[index])
+    return Examples(features, context.task.y[index], index)
+
+
+through_backbone = Feed(function=_embed, reads=("params",), passes=2)
+"""The task's samples, embedded at every step by the parameters in training."""
+
+
+@configurable
+def tune_adapter(
+    *losses: Loss,
+    epochs: int = 10,
+    batch_size: int = 16,
+    learning_rate: float = 0.005,
+    momentum: float = 0.9,
+    weight_decay: float = 0.0,
+) -> Stage:
+    """Trains `params` and `head` through the frozen backbone, on the sum of `losses`.
+
+    Args:
+        *losses: The terms of Eq. 9.
+        epochs: Passes over the task.
+        batch_size: Samples per step.
+        learning_rate: The peak of the one-cycle schedule.
+        momentum: SGD's momentum.
+        weight_decay: Applies to `params` alone, so that old rows of the head still do not move.
+    """
+    check_number("weight_decay", weight_decay)
+    decay = optax.add_decayed_weights(weight_decay, lambda slots: {k: k == "params" for k in slots})
+    return train(
+        "tune_adapter",
+        *losses,
+        feed=through_backbone,
+        trains=("params", "head"),
+        optimiser=optax.chain(decay, one_cycle_sgd(learning_rate, momentum)),
+        epochs=epochs,
+        batch_size=batch_size,
+    )

@@ -1,0 +1,123 @@
+"""Each class as a Gaussian in feature space (Eq. 6 and 7).
+
+The `prototypes` slot is a dict with a row per class: `mean`, `axes` and `rest`. The covariance is
+`axes.T @ axes + rest**2 * identity`, so it takes neither a square matrix nor centred samples.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jaxtyping import Array, Float, Int
+
+from tscil_jax.batching import pad_rows
+from tscil_jax.errors import check_count
+from tscil_jax.parts import configurable
+from tscil_jax.stages.contract import Stage, one_shot
+from tscil_jax.stages.drift import DRIFT_SLOTS, apply_drift
+from tscil_jax.state import Context, Slots
+
+FEWEST_FOR_AXES = 10
+"""A class with fewer samples keeps no axes, which would come close to giving its samples away."""
+
+
+def fit_gaussian(
+    features: Float[np.ndarray, "samples features"], rank: int
+) -> dict[str, np.ndarray]:
+    """Returns one class's prototype, computed in float64.
+
+    It has the unbiased sample covariance's leading eigenvectors and eigenvalues, and its trace.
+    There are `rank` axes, of which at most half as many as samples are not zero.
+    """
+    samples, width = features.shape
+    mean = features.mean(axis=0, dtype=np.float64)
+    centred = (features - mean) / np.sqrt(max(samples - 1, 1))
+    kept = min(rank, samples // 2, width - 1) if samples >= FEWEST_FOR_AXES else 0
+    axes = _principal_axes(centred, kept)
+    variances = np.square(axes).sum(axis=1)
+    rest = max(np.square(centred).sum() - variances.sum(), 0) / (width - kept)
+    # The isotropic rest also lies along the axes, so they carry only what exceeds it.
+    axes *= np.sqrt(np.maximum(variances - rest, 0) / np.maximum(variances, 1e-300))[:, None]
+    return {"mean": mean, "axes": pad_rows(axes, rank), "rest": np.sqrt(rest)}
+
+
+def _principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
+    """Returns leading eigenvectors of `centred.T @ centred`, each times its eigenvalue's root."""
+    if count == 0:
+        return np.zeros((0, centred.shape[1]))
+    wide = centred.shape[0] < centred.shape[1]
+    gram = centred @ centred.T if wide else centred.T @ centred
+    values, vectors = scipy.linalg.eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))
+    axes = vectors.T @ centred if wide else (vectors * np.sqrt(np.maximum(values, 0))).T
+    return axes[::-1]
+
+
+def sample_features(
+    prototypes: dict[str, Array], y: Int[Array, "batch"], key: Array
+) -> Float[Array, "batch features"]:
+    """Eq. 7: draws one feature vector from the Gaussian of each class in `y`."""
+    _, rank, width = prototypes["axes"].shape
+    noise = jax.random.normal(key, (len(y), rank + width))
+    along_axes = jnp.sum(noise[:, :rank, None] * prototypes["axes"][y], axis=1)
+    return prototypes["mean"][y] + along_axes + prototypes["rest"][y, None] * noise[:, rank:]
+
+
+@configurable
+def add_prototypes(*, rank: int = 32) -> Stage:
+    """Eq. 6: fits a Gaussian to each of the task's classes.
+
+    Args:
+        rank: The most eigenvectors kept of a class's covariance.
+    """
+    check_count("rank", rank, most=4096)
+
+    def add(context: Context, key: Array) -> Slots:
+        task, features = context.task, context["features"]
+        width = features.shape[1]
+        empty = {"mean": (0, width), "axes": (0, rank, width), "rest": (0,)}
+        prototypes = {
+            name: pad_rows(
+                np.zeros(shape, np.float32) if task.first else context["prototypes"][name],
+                len(task.old),
+            )
+            for name, shape in empty.items()
+        }
+        for number in np.flatnonzero(task.present):
+            fitted = fit_gaussian(features[(task.y == number) & (task.weight > 0)], rank)
+            for name, value in fitted.items():
+                prototypes[name][number] = value
+        return {"prototypes": prototypes}
+
+    return one_shot(
+        "add_prototypes",
+        add,
+        reads=("features",),
+        later_reads=("prototypes",),
+        writes=("prototypes",),
+        host=True,
+    )
+
+
+@configurable
+def move_prototypes(*, covariances: bool = False) -> Stage:
+    """Sends the old classes' means through the drift network.
+
+    Args:
+        covariances: Whether their axes go through it too. The paper leaves them alone.
+    """
+
+    def move(context: Context, key: Array) -> Slots:
+        prototypes = jax.tree.map(context.task.make_room, context["prototypes"])
+        for name in ("mean", "axes") if covariances else ("mean",):
+            rows = prototypes[name]
+            old = jnp.expand_dims(context.task.old, range(1, rows.ndim))
+            prototypes[name] = jnp.where(old, apply_drift(context, rows), rows)
+        return {"prototypes": prototypes}
+
+    return one_shot(
+        "move_prototypes",
+        move,
+        reads=("prototypes", *DRIFT_SLOTS),
+        writes=("prototypes",),
+        when="later",
+    )

@@ -1,0 +1,123 @@
+"""The pytrees that stages see: the learner's state, the current task and a batch of it."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from tscil_jax.batching import bucket, pad_rows
+from tscil_jax.errors import InputError
+from tscil_jax.model import Model
+
+Slots = dict[str, PyTree]
+"""Named values, each an array or dicts, lists and tuples of arrays."""
+
+
+class State(struct.PyTreeNode):
+    """All that a learner has learned.
+
+    Attributes:
+        kept: Slots that outlive the task, such as `params`, `old_params`, `head` and `prototypes`.
+        scratch: Slots that are deleted when the task ends. Anything per sample belongs here.
+    """
+
+    kept: Slots
+    scratch: Slots = struct.field(default_factory=dict)
+
+
+class Task(struct.PyTreeNode):
+    """One task's training samples, padded to a bucket so that tasks share compiled code.
+
+    Classes are numbered in order of arrival.
+
+    Attributes:
+        x: The series. Rows past `size` are zero.
+        y: Their classes.
+        weight: 1 for a sample and 0 for padding.
+        old: Which classes earlier tasks had.
+        present: Which classes this task has.
+        number: The task's place in the stream, from 0.
+        first: Whether `number` is 0. It is static, so Python's `if` can test it under `jit`.
+    """
+
+    x: Float[Any, "rows channels time"]
+    y: Int[Any, "rows"]
+    weight: Float[Any, "rows"]
+    old: Bool[Any, "classes"]
+    present: Bool[Any, "classes"]
+    number: Int[Any, ""]
+    first: bool = struct.field(pytree_node=False)
+
+    @classmethod
+    def create(
+        cls, x: np.ndarray, y: np.ndarray, *, number: int, old_classes: int, classes: int = 1
+    ) -> "Task":
+        """Pads a task's samples.
+
+        Args:
+            x: A float32 (samples, channels, time) array.
+            y: Class numbers.
+            number: The task's place in the stream, from 0.
+            old_classes: How many classes earlier tasks had.
+            classes: Room to reserve, if more classes are known to come. It saves compilations.
+        """
+        rows = bucket(len(x))
+        slots = np.arange(bucket(max(classes, old_classes, int(y.max()) + 1)))
+        return cls(
+            x=pad_rows(x, rows),
+            y=pad_rows(y.astype(np.int32), rows),
+            weight=pad_rows(np.ones(len(x), np.float32), rows),
+            old=slots < old_classes,
+            present=np.isin(slots, y),
+            number=np.int32(number),
+            first=number == 0,
+        )
+
+    @property
+    def size(self) -> Int[Any, ""]:
+        """The number of samples."""
+        return (self.weight > 0).sum()
+
+    @property
+    def seen(self) -> Bool[Any, "classes"]:
+        """Which classes have arrived, this task's included."""
+        return self.old | self.present
+
+    def make_room(self, rows: Float[Any, "fewer ..."]) -> Float[Array, "classes ..."]:
+        """Pads an array that has a row per class with zeros, up to this task's room for classes."""
+        return jnp.pad(rows, [(0, len(self.old) - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+
+
+class Batch(struct.PyTreeNode):
+    """The rows of one step.
+
+    Attributes:
+        index: Which rows they are. Padding repeats row 0.
+        weight: 1 for a row and 0 for padding.
+        step: How many steps of this stage came before, in this task.
+        steps: How many it takes in all.
+    """
+
+    index: Int[Array, "batch"]
+    weight: Float[Array, "batch"]
+    step: Int[Array, ""]
+    steps: Int[Array, ""]
+
+
+class Context(struct.PyTreeNode):
+    """What stays fixed while a stage runs. `context["head"]` gives a slot that it reads."""
+
+    model: Model
+    task: Task
+    slots: Slots
+    stage: str = struct.field(pytree_node=False)
+
+    def __getitem__(self, slot: str) -> PyTree:
+        if slot not in self.slots:
+            raise InputError(
+                f"{self.stage} asked for the slot {slot!r} but was given {sorted(self.slots)}. "
+                "List it in `reads`, or in `later_reads` and ask only if not `task.first`."
+            )
+        return self.slots[slot]
