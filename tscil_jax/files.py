@@ -28,7 +28,7 @@ def digest_files(*paths: Path) -> str:
 
 
 def checksum(arrays: Mapping[str, np.ndarray], note: str = "") -> int:
-    """Returns a CRC of named arrays and a note, to tell whether they came back as they were stored."""
+    """Returns a CRC of named arrays and a note, to tell whether storage damaged them."""
     total = zlib.crc32(note.encode())
     for name, array in sorted(arrays.items()):
         total = zlib.crc32(f"{name} {array.dtype.name} {array.shape}".encode(), total)

@@ -69,14 +69,15 @@ class Model(struct.PyTreeNode):
 _traced_features = jax.jit(Model.features)
 
 
+def unit(rows: Float[Array, "rows features"]) -> Float[Array, "rows features"]:
+    """Scales each row to length 1. A row of zeros stays so, and has a finite gradient."""
+    return rows * jax.lax.rsqrt(jnp.square(rows).sum(axis=-1, keepdims=True) + 1e-12)
+
+
 def cosines(
     features: Float[Array, "samples features"], rows: Float[Array, "classes features"]
 ) -> Float[Array, "samples classes"]:
-    """Returns the cosine between each sample and each row; 0, with a finite gradient, for zeros."""
-
-    def unit(vectors: Array) -> Array:
-        return vectors * jax.lax.rsqrt(jnp.square(vectors).sum(axis=-1, keepdims=True) + 1e-12)
-
+    """Returns the cosine between each sample and each row."""
     return unit(features) @ unit(rows).T
 
 

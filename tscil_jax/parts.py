@@ -19,7 +19,7 @@ class Recipe:
 
     def build(self, **changes: Any) -> Any:
         """Calls the factory again with some arguments changed."""
-        call = inspect.BoundArguments(inspect.signature(self.factory), self.arguments | changes)  # type: ignore[arg-type]
+        call = inspect.BoundArguments(inspect.signature(self.factory), self.arguments | changes)
         return self.factory(*call.args, **call.kwargs)
 
 
@@ -53,7 +53,7 @@ class Part:
     def with_parts(self, parts: tuple[Any, ...]) -> Self:
         """Returns this part built around other `parts`."""
         name = self._variadic()
-        return self.recipe.build(**{name: parts}) if self.recipe and name else self
+        return self._rebuilt({name: parts} if name else {})
 
     def walk(self) -> Iterator["Part"]:
         """Yields this part and everything inside it, in order."""
@@ -72,6 +72,10 @@ class Part:
         """
         self._check_names(*options)
         return self._edit(lambda part: part._with_options(options.get(part.name, {})))
+
+    def named(self, name: str) -> Self:
+        """Returns a copy under another name, so that a chain can hold two of a kind."""
+        return self._with(name=name)
 
     def without(self, *names: str) -> Self:
         """Returns a copy without the named stages or losses."""
@@ -106,7 +110,15 @@ class Part:
                 raise InputError(
                     f"{self.name}.{option} must be {_kind(current[option])}, not {value!r}."
                 )
-        return self.recipe.build(**changes) if self.recipe and changes else self
+        return self._rebuilt(changes)
+
+    def _rebuilt(self, changes: Mapping[str, Any]) -> Self:
+        return self.recipe.build(**changes).named(self.name) if self.recipe and changes else self
+
+    def _with(self, **fields: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(fields)
+        return changed
 
 
 def _kind(value: object) -> str:
@@ -130,13 +142,12 @@ def configurable(factory: Callable[_Arguments, _Built]) -> Callable[_Arguments, 
         call = inspect.signature(factory).bind(*args, **kwargs)
         call.apply_defaults()
         try:
-            part = copy.copy(factory(*args, **kwargs))
+            part = factory(*args, **kwargs)
         except InputError as error:
             # Where one factory calls another, the outer name is the one the user knows.
             raise InputError(f"{factory.__name__}: {error.__cause__ or error}") from (
                 error.__cause__ or error
             )
-        object.__setattr__(part, "recipe", Recipe(build, dict(call.arguments)))
-        return part
+        return part._with(recipe=Recipe(build, dict(call.arguments)))
 
     return build

@@ -1,4 +1,4 @@
-"""Chronos-Bolt's front end: patches of 16 with observed flags, a residual block and a last token."""
+"""Chronos-Bolt's front end: flagged patches of 16, a residual block and a last token."""
 
 import flax.linen as nn
 import jax

@@ -1,4 +1,4 @@
-"""Compares our embeddings with those of `momentfm` and `chronos-forecasting`, which need PyTorch."""
+"""Compares our embeddings with those of the PyTorch reference libraries."""
 
 import warnings
 from pathlib import Path

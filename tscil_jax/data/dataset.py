@@ -26,8 +26,8 @@ def make_split(x: np.ndarray, y: np.ndarray, source: str) -> Split:
     x = as_series(x[:, None] if x.ndim == 2 else x, f"{source}: X")
     if x.shape[1] > MAX_CHANNELS:
         raise InputError(
-            f"{source}: X has {x.shape[1]:,} channels; the limit is {MAX_CHANNELS:,}. Its axes must "
-            "be (samples, channels, time)."
+            f"{source}: X has {x.shape[1]:,} channels; the limit is {MAX_CHANNELS:,}. Its axes "
+            "must be (samples, channels, time)."
         )
     if y.shape not in ((len(x),), (len(x), 1)):
         raise InputError(
@@ -59,8 +59,8 @@ class Dataset:
         train, test = self.train.x.shape, self.test.x.shape
         if train[1] != test[1]:
             raise InputError(
-                f"The training data have {train[1]} channels and the test data {test[1]}. Both must "
-                f"be (samples, channels, time); their shapes are {train} and {test}."
+                f"The training data have {train[1]} channels and the test data {test[1]}. Both "
+                f"must be (samples, channels, time); their shapes are {train} and {test}."
             )
         classes = self.classes.tolist()
         if not 2 <= len(classes) <= MAX_CLASSES:
@@ -70,8 +70,9 @@ class Dataset:
             )
         if unknown := sorted(set(np.unique(self.test.y).tolist()) - set(classes)):
             raise InputError(
-                f"The test data have labels that the training data lack, such as {unknown[:5]}; the "
-                f"training labels begin {classes[:5]}. Spell them alike, or remove those samples."
+                f"The test data have labels that the training data lack, such as {unknown[:5]}; "
+                f"the training labels begin {classes[:5]}. Spell them alike, or remove those "
+                "samples."
             )
 
     @property

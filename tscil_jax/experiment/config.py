@@ -86,7 +86,7 @@ def _run_file(path: Path) -> ConfigDict | Mapping[str, Any]:
         raise InputError(f"{place}: {kind}{error}") from error
     if not isinstance(config, ConfigDict | Mapping):
         raise InputError(
-            f"{path} must define get_config(), returning tscil_jax.default_config() with its changes."
+            f"{path} must define get_config(), returning a changed tscil_jax.default_config()."
         )
     return config
 
@@ -131,7 +131,7 @@ def _override(config: ConfigDict, key: str, text: str) -> None:
 
 
 def _parse(text: str) -> Any:
-    """Reads a Python literal, `true` or `false`. Anything else stays text for the checks to judge."""
+    """Reads a Python literal, `true` or `false`. Anything else stays text."""
     with contextlib.suppress(ValueError, SyntaxError, TypeError):
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
     return text

@@ -1,4 +1,4 @@
-"""Scores a learner after a task. This alone sees test data and old tasks, and it changes nothing."""
+"""Scores a learner after a task. This alone sees test data and old tasks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,17 +33,17 @@ def rows_to_evaluate(stream: Stream, task: int, prototypes: bool) -> int:
 
 
 def evaluate(
-    model: Model, state: State, stream: Stream, task: int, on_rows: Callable[[int], None]
+    model: Model, state: State, stream: Stream, task: int, on_share: Callable[[float], None]
 ) -> dict[str, Any]:
     """Returns the accuracy in percent on each task so far, and the prototype distance.
 
     The distance is Eq. 10: over all earlier classes, the summed squares between the stored mean
     and the mean of that class's training samples under the current model. It is None for a method
-    that keeps no prototypes.
+    that keeps no prototypes. `on_share` is told how much is done, from 0 to 1.
     """
     params, head = jax.device_put((state.kept["params"], state.kept["head"]))
     seen = np.int32(stream.classes_before(task + 1))
-    done = 0
+    done, rows = 0, rows_to_evaluate(stream, task, "prototypes" in state.kept)
 
     def embedded(x: np.ndarray, then: Callable[[Array], Array]) -> np.ndarray:
         nonlocal done
@@ -52,7 +52,7 @@ def evaluate(
             lambda batch: then(_features(model, params, batch)),
             x,
             size,
-            lambda n: on_rows(done + n),
+            lambda n: on_share((done + n) / rows),
         )
         done += len(x)
         return result

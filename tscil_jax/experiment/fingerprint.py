@@ -24,12 +24,19 @@ from tscil_jax.methods import Method
 from tscil_jax.parts import Part
 
 _OURS = Path(__file__).resolve().parents[1]
-_INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+_INSTALLED = [
+    Path(folder).resolve()
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+    )
+]
 _PLAIN = (type(None), type(...), int, float, complex, str, bytes, slice, range, np.dtype, PurePath)
 
 
 def fingerprints(method: Method) -> dict[str, str]:
-    """Returns a digest for the features, the logits and each stage, by name. Options are left out."""
+    """Digests the features, the logits and each stage, by name. Options are left out."""
     return {
         part.name: hashlib.sha256("\0".join(_Reader().tokens(part)).encode()).hexdigest()
         for part in (method.features, method.logits, *method.chain.stages)
@@ -114,7 +121,7 @@ def _attributes(values: list[Any], names: list[str]) -> Iterator[Any]:
     for module in modules:
         if isinstance(module, types.ModuleType) and module not in done:
             done.add(module)
-            places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
+            places = vars(module).get("__path__") or [vars(module).get("__file__")]
             if any(map(_is_users, places)):
                 found = [vars(module)[name] for name in names if name in vars(module)]
                 modules += found
@@ -145,9 +152,8 @@ def _public(attributes: Mapping[str, Any]) -> dict[str, Any]:
 def _is_users(file: str | None) -> bool:
     if not file or file.startswith("<frozen"):
         return False
-    return not any(
-        Path(file).resolve().is_relative_to(Path(f).resolve()) for f in (_OURS, *_INSTALLED)
-    )
+    path = Path(file).resolve()
+    return not any(path.is_relative_to(folder) for folder in (_OURS, *_INSTALLED))
 
 
 def _array_digest(array: Any) -> str:

@@ -15,7 +15,7 @@ def average_accuracies(matrix: Matrix) -> list[float]:
 
 
 def forgetting(matrix: Matrix) -> float | None:
-    """Returns F_T, or None for one task. The best is taken before the last task, so F_T can be < 0."""
+    """Returns F_T, or None for one task. It is negative if the last task helped the others."""
     drops = [
         max(row[task] for row in matrix[task:-1]) - final
         for task, final in enumerate(matrix[-1][:-1])

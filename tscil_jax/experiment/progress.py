@@ -34,7 +34,7 @@ class Progress:
             transient=True,
             refresh_per_second=4,
         )
-        self._run = self._bars.add_task("whole run", total=self._total, completed=done, note="")
+        self._run = self._bars.add_task("whole run", total=self._total, note="")
         self._stage = self._bars.add_task("starting", total=1, note="")
 
     def __enter__(self) -> Self:

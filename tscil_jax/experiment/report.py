@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -56,7 +57,7 @@ def draw_accuracy(results: dict[str, Any], path: Path) -> None:
     curves = [average_accuracies(run["accuracy"]) for run in results["runs"]]
     points = [interval(values) for values in zip(*curves, strict=True)]
     tasks = range(1, len(points) + 1)
-    means: list[Any] = [point["mean"] for point in points]
+    means, half_widths = np.array([(p["mean"], p["ci95"]) for p in points], float).T
     figure = Figure(figsize=(6.4, 4.2), layout="constrained")
     axes = figure.subplots()
     axes.plot(tasks, means, "o-", color="C0", label="mean", zorder=3, clip_on=False)
@@ -65,9 +66,7 @@ def draw_accuracy(results: dict[str, Any], path: Path) -> None:
             axes.plot(
                 tasks, curve, color="0.6", linewidth=0.8, label=None if number else "each seed"
             )
-        low, high = (
-            [m + side * p["ci95"] for m, p in zip(means, points, strict=True)] for side in (-1, 1)
-        )  # type: ignore[operator]
+        low, high = means - half_widths, means + half_widths
         axes.fill_between(
             tasks, low, high, color="C0", alpha=0.15, linewidth=0, label="95% interval"
         )

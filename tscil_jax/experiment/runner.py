@@ -101,7 +101,8 @@ def _learn(
     _log.info("Device: %s, %s", describe_device(), backbone.precision)
     _log.info("Backbone: %s", settings.backbone)
     _log.info(
-        "Data: %s, %d training and %d test series, %d channel(s) x %d steps, %d classes in %d tasks",
+        "Data: %s, %d training and %d test series of %d x %d (channels x time), "
+        "%d classes in %d tasks",
         *(
             dataset.name,
             samples,

@@ -75,14 +75,8 @@ class SeedRun:
                     if snapshot.step == 0 or time.monotonic() - self._saved_at >= save_every:
                         self._save()
                     show()
-                state, rows = self._at.snapshot.state, self._work[number][-1]
-                scores = evaluate(
-                    self.driver.model,
-                    state,
-                    self.stream,
-                    number,
-                    lambda n, rows=rows: show(n / rows),
-                )  # type: ignore[misc]
+                state = self._at.snapshot.state
+                scores = evaluate(self.driver.model, state, self.stream, number, show)
             except NonFiniteError as error:
                 raise NonFiniteError(
                     f"Seed {self.stream.seed}: {error} The last good checkpoint, if one was saved, "

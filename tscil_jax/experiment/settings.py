@@ -105,7 +105,7 @@ class Settings:
 
 
 def resolve_method(config: ConfigDict) -> Method:
-    """Returns a complete config's method, with `without`, `epochs` and `options` applied in turn."""
+    """Returns a complete config's method, after `without`, `epochs` and `options` in turn."""
     method = config.method
     if isinstance(method, Stage):
         method = Method(method.name, method)

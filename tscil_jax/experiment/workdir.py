@@ -75,7 +75,7 @@ class Workdir:
         """Holds the folder for the run with this identity, until the block or the process ends.
 
         Raises:
-            InputError: If another process holds it, or it has another run's or someone else's files.
+            InputError: If another process holds it, or it has files that are not this run's.
         """
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The workdir {self.path} is a file. Give --workdir a folder.")

@@ -21,6 +21,7 @@ def ptms_tscil() -> Method:
             stages.move_prototypes(),
             stages.add_prototypes(),
             # Stage III
+            stages.rescale_head(),
             stages.retrain_classifier(),
         ),
     )

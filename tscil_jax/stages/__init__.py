@@ -7,7 +7,7 @@ from tscil_jax.stages.adapter_tuning import (
     through_backbone,
     tune_adapter,
 )
-from tscil_jax.stages.classifier_retraining import retrain_classifier
+from tscil_jax.stages.classifier_retraining import rescale_head, retrain_classifier
 from tscil_jax.stages.contract import Stage, chain, one_shot
 from tscil_jax.stages.drift import (
     cached_features,
@@ -41,6 +41,7 @@ __all__ = [
     "refine_drift_network",
     "remember_old_features",
     "remember_old_model",
+    "rescale_head",
     "retrain_classifier",
     "start_drift_network",
     "through_backbone",

@@ -2,13 +2,30 @@
 
 from jaxtyping import Array
 
-from tscil_jax.errors import check_count
+from tscil_jax.errors import check_count, check_number
+from tscil_jax.model import unit
 from tscil_jax.parts import configurable
 from tscil_jax.stages.adapter_tuning import cross_entropy
-from tscil_jax.stages.contract import Stage
+from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.prototypes import sample_features
 from tscil_jax.stages.training import Examples, Feed, Loss, one_cycle_sgd, train
 from tscil_jax.state import Context
+
+
+@configurable
+def rescale_head(*, length: float = 0.5) -> Stage:
+    """Gives every row of `head` the same length, which changes no cosine.
+
+    SGD turns a row of a cosine head at a rate that falls with its squared length, and stage I
+    lengthens rows. Left so, stage III would barely turn them, and some less than others.
+    """
+    check_number("length", length, positive=True)
+    return one_shot(
+        "rescale_head",
+        lambda context, key: {"head": length * unit(context["head"])},
+        reads=("head",),
+        writes=("head",),
+    )
 
 
 def _over_seen_classes(context: Context, examples: Examples) -> Array:

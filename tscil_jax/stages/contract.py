@@ -14,7 +14,7 @@ WHEN = ("always", "first", "later")
 
 
 def applies(when: str, first: bool) -> bool:
-    """Says whether something marked with one of `WHEN` runs on the first task, or on a later one."""
+    """Says whether something marked with one of `WHEN` runs on the first or a later task."""
     return when in ("always", "first" if first else "later")
 
 
@@ -130,9 +130,7 @@ def chain(*stages: Stage, name: str = "chain") -> Stage:
     flat = [stage for member in stages for stage in member.stages]
     names = [stage.name for stage in flat]
     for repeated in (name for name in names if names.count(name) > 1):
-        raise InputError(
-            f"Two stages are named {repeated!r}. Rename one with dataclasses.replace(stage, name=...)."
-        )
+        raise InputError(f"Two stages are named {repeated!r}. Rename one with stage.named(...).")
     return Stage(
         name,
         members=stages,
@@ -158,10 +156,11 @@ def check_order(stage: Stage, given: Iterable[str]) -> set[str]:
     kept = set(given)
     for first in (True, False):
         for reader, slot in _unmet(stage.stages, kept, first):
-            writers = [
-                s for s in stage.stages if slot in (*s.writes, *s.scratch) and s is not reader
+            usable = [
+                s.name
+                for s in stage.stages
+                if applies(s.when, first) and slot in {*s.writes, *s.scratch} - {*s.needs(first)}
             ]
-            usable = [s.name for s in writers if applies(s.when, first)]
             remedy = f"Put {usable[0]} before it" if usable else "Add a stage that writes it"
             raise InputError(
                 f"On {'the first task' if first else 'later tasks'}, {reader.name} reads the slot "

@@ -44,7 +44,7 @@ def start_drift_network() -> Stage:
 
 @configurable
 def drift_loss(weight: float = 1.0) -> Loss:
-    """Eq. 5. It trains the network, and in stage I the adapter too. `weight` is the paper's beta."""
+    """Eq. 5. It trains the network, and in stage I the adapter. `weight` is the paper's beta."""
     check_number("weight", weight)
 
     def function(context: Context, examples: Examples) -> Array:

@@ -159,7 +159,7 @@ class _Runner:
             for column in (index, np.ones(len(index), np.float32))
         ]
         numbers = np.arange(step, step + shape[0], dtype=np.int32)
-        return Batch(*columns, numbers, np.full(shape[0], steps, np.int32))  # type: ignore[arg-type, call-arg]
+        return Batch(*columns, numbers, np.full(shape[0], steps, np.int32))  # type: ignore[call-arg]
 
     def _checked(self, tree: PyTree, task: Task, what: str) -> PyTree:
         if self.stage.finite:
@@ -221,12 +221,13 @@ def _flatten(carry: PyTree) -> list[Any]:
 
 def _unflatten(like: PyTree, saved: list[Any]) -> PyTree:
     leaves, structure = jax.tree.flatten(like)
-    return structure.unflatten(
+    restored = [
         jax.random.wrap_key_data(data, impl=jax.random.key_impl(leaf))
         if _is_key(leaf)
         else jax.device_put(data)
         for leaf, data in zip(leaves, saved, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, restored)
 
 
 def _write(stage: Stage, state: State, written: Any) -> State:
@@ -240,8 +241,8 @@ def _write(stage: Stage, state: State, written: Any) -> State:
     for name, value in written.items():
         if not _is_plain(value):
             raise InputError(
-                f"{stage.name} wrote something to {name!r} that a checkpoint cannot hold. Use arrays "
-                "of numbers, in lists, tuples and dicts with string keys."
+                f"{stage.name} wrote something to {name!r} that a checkpoint cannot hold. Use "
+                "arrays of numbers, in lists, tuples and dicts with string keys."
             )
     return State(
         state.kept | {name: written[name] for name in stage.writes if name in written},

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,8 @@ from tscil_jax.stages.contract import WHEN, Stage, applies, union
 from tscil_jax.state import Batch, Context, Slots, Task
 
 
-class Examples(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Examples:
     """A batch as losses see it: features, classes, and the rows they came from."""
 
     features: Float[Array, "batch features"]
@@ -109,7 +110,7 @@ def train(
         *losses: The terms. The stage is skipped on tasks where none of them applies.
         feed: The source of examples.
         trains: The kept slots to train. Nothing else gets a gradient, bar `Loss.trains_scratch`.
-        optimiser: Any Optax transformation. If it takes extra arguments, it gets `step` and `steps`.
+        optimiser: Any Optax transformation. It gets `step` and `steps` as extra arguments.
         epochs: Passes over the rows.
         batch_size: Rows per step.
     """

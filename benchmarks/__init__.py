@@ -1,0 +1,1 @@
+"""Timings beside PyTorch. They need the reference libraries; see docs/performance.md."""

@@ -1,0 +1,90 @@
+"""Stage I in PyTorch, on `momentfm` and `chronos-forecasting`. It shares no code with ours."""
+
+import json
+import warnings
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class AdaptedFeedForward(nn.Module):
+    """One of T5's feed-forward layers with the adapter of Eq. 2 beside it."""
+
+    def __init__(self, layer, width, bottleneck, scale):
+        super().__init__()
+        self.layer, self.scale = layer, scale
+        self.down = nn.Linear(width, bottleneck, bias=False)
+        self.up = nn.Linear(bottleneck, width, bias=False)
+        nn.init.zeros_(self.up.weight)
+
+    def forward(self, stream):
+        """Returns the next residual stream."""
+        return self.layer(stream) + self.up(torch.relu(self.scale * self.down(stream)))
+
+
+class Features(nn.Module):
+    """A frozen reference model with adapters, whose channels are concatenated."""
+
+    def __init__(self, folder, bottleneck=64, scale=1.0):
+        super().__init__()
+        config = json.loads((Path(folder) / "config.json").read_text())
+        self.moment = "transformer_backbone" in config
+        with warnings.catch_warnings(action="ignore"):
+            if self.moment:
+                from momentfm import MOMENTPipeline
+
+                self.model = MOMENTPipeline.from_pretrained(folder)
+            else:
+                from chronos import ChronosBoltPipeline
+
+                self.model = ChronosBoltPipeline.from_pretrained(folder).model
+        self.model.requires_grad_(False)
+        width = self.model.encoder.config.d_model
+        for block in self.model.encoder.block:
+            block.layer[-1] = AdaptedFeedForward(block.layer[-1], width, bottleneck, scale)
+
+    @property
+    def adapters(self):
+        """The adapted layers, in order."""
+        return [block.layer[-1] for block in self.model.encoder.block]
+
+    def forward(self, x):
+        """Maps (samples, channels, time) to (samples, channels x width)."""
+        if self.moment:
+            # Stretched to whole patches, as we do, so that both see as many tokens.
+            steps = -(-x.shape[-1] // 8) * 8
+            x = functional.interpolate(x, steps, mode="linear", align_corners=True)
+            tokens = self.model.embed(x_enc=x, reduction="none").embeddings
+        else:
+            tokens = self.model.encode(x.flatten(0, 1))[0].unflatten(0, x.shape[:2])
+        return tokens.float().mean(dim=2).flatten(1)
+
+
+class StageOne(nn.Module):
+    """The loss of Eq. 9, with one task's head and a square drift network."""
+
+    def __init__(self, features, width, classes):
+        super().__init__()
+        self.features = features
+        self.head = nn.Linear(width, classes, bias=False)
+        self.drift = nn.Linear(width, width, bias=False)
+        nn.init.eye_(self.drift.weight)
+
+    def forward(self, x, y, old):
+        """Returns the loss, given the previous model's features."""
+        new = self.features(x)
+        with torch.autocast(x.device.type, enabled=False):
+            cosines = functional.normalize(new) @ functional.normalize(self.head.weight).T
+            margins = 0.1 * functional.one_hot(y, self.head.out_features)
+            cosine_loss = functional.cross_entropy(20 * (cosines - margins), y)
+            distillation = (old - new).square().sum(dim=1).mean()
+            drift = (self.drift(old) - new).square().sum(dim=1).mean()
+        return cosine_loss + 0.1 * distillation + drift
+
+    def optimiser(self, steps):
+        """Returns SGD on the trained parameters, and its one-cycle schedule."""
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        sgd = torch.optim.SGD(trained, lr=0.005, momentum=0.9, fused=True)
+        return sgd, torch.optim.lr_scheduler.OneCycleLR(sgd, 0.005, steps, cycle_momentum=False)
