@@ -91,7 +91,7 @@ def peer_turns(folder, x, y, device, tuning=None):
 
 
 def bfloat16_is_usable(device):
-    """Says whether PyTorch's bfloat16 products keep up. Emulated, they are a hundred times slower."""
+    """Says whether PyTorch's bfloat16 products keep up. Emulated ones are far slower."""
     seconds = {}
     for dtype in (torch.float32, torch.bfloat16) * 3:
         matrix = torch.ones(512, 512, dtype=dtype, device=device)
@@ -141,9 +141,8 @@ def main():
     folder = locate(arguments.backbone).folder
     device = "cpu" if jax.default_backend() == "cpu" else "cuda"
     print(f"{arguments.backbone}, {BATCH} x {x.shape[1]} x {x.shape[2]}")
-    print(
-        f"{describe_device()}, {backbone.precision}, jax {jax.__version__}, torch {torch.__version__}"
-    )
+    print(f"{describe_device()}, {backbone.precision}")
+    print(f"jax {jax.__version__}, torch {torch.__version__}")
     contestants = {
         "stock": peer_turns(folder, x, y, device),
         "tuned": best_tuned(folder, x, y, device),

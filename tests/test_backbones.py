@@ -110,6 +110,18 @@ def test_bfloat16_is_close_to_float32(backbone, case):
     )
 
 
+def test_bfloat16_products_keep_the_form_that_is_fast_in_both_directions(backbone):
+    def total(gain):
+        hook = lambda layer, stream: gain * stream  # noqa: E731
+        return backbone("moment_micro", "bfloat16")(seeded.series(40), "mean", hook).sum()
+
+    lines = jax.jit(jax.grad(total)).lower(0.1).as_text().splitlines()
+    products = [line for line in lines if "dot_general" in line and "bf16" in line]
+    # Seven matrices a block: two blocks forward, one backward, and none for a weight's gradient.
+    assert len(products) == 21
+    assert all("[1] x [0]" in line and line.endswith("xf32>") for line in products)
+
+
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU is measured")
 @pytest.mark.parametrize(("rate", "chosen"), [(0.6, "float32"), (1.1, "float32"), (2, "bfloat16")])
 def test_auto_takes_bfloat16_only_where_it_is_clearly_faster(monkeypatch, rate, chosen):

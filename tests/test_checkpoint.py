@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from tests.fixtures.seeded import FIXTURES
 from tscil_jax import InputError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from tscil_jax.stages import Snapshot
@@ -31,6 +32,16 @@ def test_structure_types_and_position_come_back(saved):
     assert snapshot.state.scratch["rows"].tolist() == [0, 1, 2]
     assert (snapshot.stage, snapshot.step, snapshot.steps, snapshot.carry) == (2, 5, 9, [4])
     assert (loaded.scores, loaded.seconds) == (({"accuracy": [100 / 3]},), 1.5)
+
+
+def test_a_stored_checkpoint_of_format_1_opens():
+    loaded = load_checkpoint(FIXTURES / "checkpoint_format_1")
+    kept = loaded.snapshot.state.kept
+    np.testing.assert_equal(kept, {"head": np.eye(2), "params": {"up": (np.arange(3), None)}})
+    np.testing.assert_equal(loaded.snapshot.state.scratch, {"features": np.zeros((0, 2))})
+    assert (loaded.snapshot.stage, loaded.snapshot.share, loaded.snapshot.carry) == (4, 0.5, [7])
+    assert loaded.scores == ({"accuracy": [50.0], "prototype_distance": 0.0},)
+    assert loaded.backbone == ("owner/name", "commit", "digest")
 
 
 def test_only_the_latest_stays(saved):

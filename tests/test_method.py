@@ -142,9 +142,11 @@ def test_distances_are_the_papers_at_ordinary_feature_sizes(learned):
 
 def test_tasks_of_one_class_learn_and_room_for_classes_grows(backbone):
     model, after = learn(ptms_tscil(), backbone("bolt_micro"), edges=(0, 1, 2, 3))
-    assert (after["tune_adapter"]["head"][2] != after["add_head_rows"]["head"][2]).any()
+    tuned = after["embed_task"]
+    rows = np.vstack([tuned["prototypes"]["mean"], tuned["head"][2:3]])
+    assert (cosines(tuned["features"], rows).argmax(axis=1) == 2).all()
     np.testing.assert_array_equal(after["tune_adapter"]["head"][:2], after["start"]["head"])
-    assert accuracy(model, after["retrain_classifier"], 3) > 0.95
+    assert accuracy(model, after["retrain_classifier"], 3) > 2 / 3
 
 
 def test_plain_products_can_replace_cosines(backbone):

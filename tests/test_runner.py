@@ -57,6 +57,11 @@ def test_results_have_the_documented_form(finished):
     assert (finished / "accuracy.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_checkpoint_names_its_weights(finished, backbone):
+    named = load_checkpoint(finished / "checkpoints" / "seed_0").backbone
+    assert named == backbone("bolt_micro").origin
+
+
 def test_the_last_scores_follow_from_the_checkpoint_alone(finished, backbone):
     entry = results(finished)["runs"][1]
     order = np.array(entry["class_order"])

@@ -2,7 +2,7 @@
 
 A checkpoint describes its own structure, so opening it needs no template, no pickle and none of
 the code that made it. Orbax holds the arrays under numbers; its custom metadata holds the format
-version, the tree with those numbers as leaves, the finished tasks' scores and a checksum.
+version, the tree with those numbers as leaves, the other fields and a checksum.
 """
 
 import dataclasses
@@ -15,6 +15,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from tscil_jax.backbones.backbone import Origin
 from tscil_jax.errors import InputError
 from tscil_jax.files import checksum
 from tscil_jax.stages import Snapshot
@@ -31,11 +32,13 @@ class Checkpoint:
         snapshot: The point inside the first task that has no scores yet.
         scores: One entry for each finished task.
         seconds: The time spent on this seed so far.
+        backbone: The frozen weights that it goes with, which it names but does not hold.
     """
 
     snapshot: Snapshot
     scores: tuple[dict[str, Any], ...] = ()
     seconds: float = 0.0
+    backbone: Origin | None = None
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
@@ -50,6 +53,7 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         "steps": snapshot.steps,
         "scores": checkpoint.scores,
         "seconds": checkpoint.seconds,
+        "backbone": checkpoint.backbone and checkpoint.backbone._asdict(),
     }
     record["checksum"] = _checksum(record, arrays)
     latest = _latest(folder)
@@ -62,7 +66,7 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     prune(folder)
 
 
-def load_checkpoint(folder: Path) -> Checkpoint | None:
+def load_checkpoint(folder: str | Path) -> Checkpoint | None:
     """Returns the latest whole checkpoint in a seed's folder, or None if it has none.
 
     Raises:
@@ -89,7 +93,8 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
     tree = _unpack(record["tree"], arrays)
     state = State(tree["kept"], tree["scratch"])
     snapshot = Snapshot(state, record["stage"], record["step"], record["steps"], tree["carry"])
-    return Checkpoint(snapshot, tuple(record["scores"]), record["seconds"])
+    backbone = record["backbone"] and Origin(**record["backbone"])
+    return Checkpoint(snapshot, tuple(record["scores"]), record["seconds"], backbone)
 
 
 def prune(folder: Path) -> None:

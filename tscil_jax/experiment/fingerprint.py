@@ -10,6 +10,7 @@ import hashlib
 import inspect
 import logging
 import site
+import sys
 import sysconfig
 import types
 from collections.abc import Iterator, Mapping
@@ -90,7 +91,9 @@ def _contents(value: Any) -> tuple[Any, ...]:
         return (getattr(value, "__name__", None),)
     if hasattr(value, "__wrapped__"):
         return (value.__wrapped__,)
-    return (type(value), _public(getattr(value, "__dict__", {})))
+    # Attributes at their class's default are left out, so that our records can gain fields.
+    attributes = _public(getattr(value, "__dict__", {})).items()
+    return (type(value), {k: v for k, v in attributes if v is not getattr(type(value), k, ...)})
 
 
 def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
@@ -129,15 +132,13 @@ def _attributes(values: list[Any], names: list[str]) -> Iterator[Any]:
 
 
 def _class_contents(cls: type) -> tuple[Any, ...]:
-    methods = {
-        name: function
-        for name, member in vars(cls).items()
-        if inspect.isfunction(function := inspect.unwrap(member))
-        and _is_users(function.__code__.co_filename)
-    }
-    if not methods and cls.__module__ not in ("__main__", "tscil_config"):
+    # A class from a config file or a notebook has no module file to look up.
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    library = cls.__module__ in sys.stdlib_module_names or (file and not _is_users(file))
+    if library:
         return (cls.__qualname__,)
-    return (cls.__qualname__, cls.__bases__, methods, _public(vars(cls)))
+    special = {k: v for k, v in vars(cls).items() if k in ("__init__", "__post_init__", "__call__")}
+    return (cls.__qualname__, cls.__bases__, special, _public(vars(cls)))
 
 
 def _names(code: types.CodeType) -> list[str]:

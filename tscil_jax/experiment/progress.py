@@ -52,7 +52,7 @@ class Progress:
         if self._console.is_interactive:
             self._bars.update(self._run, completed=done, note=left)
             self._bars.update(self._stage, description=label, completed=share, note=note)
-        elif left and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif left and share and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             stage = ", ".join(filter(None, [f"{label} {share:.0%}", note]))
             self.say(f"{stage}; whole run {done / self._total:.0%}, {left}")

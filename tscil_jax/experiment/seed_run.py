@@ -32,7 +32,9 @@ class SeedRun:
         stored = load_checkpoint(folder)
         prune(folder)
         self.resumed = stored is not None
-        self._at = stored or Checkpoint(Snapshot(driver.init(stream.seed)))
+        self._at = stored or Checkpoint(
+            Snapshot(driver.init(stream.seed)), backbone=driver.model.backbone.origin
+        )
         self._saved_at = time.monotonic()
 
     @property
@@ -82,7 +84,9 @@ class SeedRun:
                     f"Seed {self.stream.seed}: {error} The last good checkpoint, if one was saved, "
                     f"stays in {self.folder}."
                 ) from error
-            self._at = Checkpoint(Snapshot(state), (*self._at.scores, scores), self._at.seconds)
+            self._at = dataclasses.replace(
+                self._at, snapshot=Snapshot(state), scores=(*self._at.scores, scores)
+            )
             self._save()
             average = average_accuracies([scores["accuracy"]])[0]
             progress.say(

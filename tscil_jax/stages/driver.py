@@ -190,7 +190,7 @@ def _loop(
         carry, done, total = loop
         batch = jax.tree.map(lambda stacked: stacked[done], batches)
         carry, loss = step(context, carry, batch, jax.random.fold_in(key, batch.step))
-        return carry, done + 1, total + loss
+        return carry, done + 1, total + jnp.float32(loss)
 
     return jax.lax.while_loop(unfinished, advance, (carry, jnp.int32(0), jnp.float32(0)))
 
