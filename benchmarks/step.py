@@ -22,29 +22,43 @@ from benchmarks.peer import Features, StageOne
 from tscil_jax.backbones.precision import matrix_rates
 from tscil_jax.backbones.source import locate
 from tscil_jax.experiment.environment import describe_device
-from tscil_jax.stages import Driver, Snapshot, chain
+from tscil_jax.model import Model
+from tscil_jax.stages import Driver, Snapshot
 
-BATCH, SAMPLES, ADAPTER_WIDTH = 16, 224, 64
+BATCH, SAMPLES, EPOCHS, ADAPTER_WIDTH = 16, 224, 10, 64
 TARGETS = {"tuned": 1.0, "stock": 4.0}
 """The least speed-up over each peer. The second holds where bfloat16 is the faster precision."""
 
 
 def our_turns(backbone, x, y):
-    """Yields the seconds per step of each of the driver's calls, as a run makes them."""
+    """Yields the seconds per step of each epoch after the first, through the driver as in a run.
+
+    What the stage prepares once per task is charged to the steps of a run's ten epochs.
+    """
     method = tscil_jax.methods.ptms_tscil().configure({"tune_adapter": {"epochs": 0}})
     driver = method.driver(backbone)
     first = tscil_jax.Task.create(x[:BATCH], y[:BATCH], number=0, old_classes=0, classes=4)
     state = driver.learn(driver.init(seed=0), first, seed=0)
-    stages = method.configure({"tune_adapter": {"epochs": 1000}}).chain.stages
-    number = [stage.name for stage in stages].index("tune_adapter")
+    endless = method.configure({"tune_adapter": {"epochs": 1000}}).chain
+    number = [stage.name for stage in endless.stages].index("tune_adapter")
     task = tscil_jax.Task.create(x, y + 2, number=1, old_classes=2)
-    snapshots = Driver(chain(*stages), driver.model).snapshots(Snapshot(state), task, seed=0)
-    before = next(s for s in snapshots if s.stage == number and s.step > 0)
-    while True:
+    snapshots = Driver(endless, driver.model).snapshots(Snapshot(state), task, seed=0)
+    steps = SAMPLES // BATCH
+    epochs = (s for s in snapshots if s.stage == number and s.step and s.step % steps == 0)
+    prepare = jax.jit(Model.prepare)
+
+    def timed(function):
         began = time.perf_counter()
-        after = next(snapshots)
-        yield (time.perf_counter() - began) / (after.step - before.step)
-        before = after
+        function()
+        return time.perf_counter() - began
+
+    def turn():
+        preparing = timed(lambda: jax.block_until_ready(prepare(driver.model, task.x)))
+        return (timed(lambda: next(epochs)) + preparing / EPOCHS) / steps
+
+    turn()
+    while True:
+        yield turn()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,6 +166,7 @@ def main():
     times = {name: [] for name in (*contestants, "floor")}
     for _ in range(arguments.turns):
         for name, turns in contestants.items():
+            time.sleep(0.5)  # Lets the last contestant's threads stop spinning.
             times[name].append(next(turns))
         matrix_rates.cache_clear()
         times["floor"].append(flops / matrix_rates()[backbone.precision])

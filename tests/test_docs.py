@@ -43,7 +43,13 @@ def test_python_examples_run(page):
     ),
 )
 def test_commands_are_understood(command, capsys):
-    main(["run", *shlex.split(command.replace("configs/", f"'{ROOT}'/configs/"), comments=True), "--show"])
+    main(
+        [
+            "run",
+            *shlex.split(command.replace("configs/", f"'{ROOT}'/configs/"), comments=True),
+            "--show",
+        ]
+    )
     assert "tune_adapter(" in capsys.readouterr().out
 
 

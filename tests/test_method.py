@@ -80,6 +80,18 @@ def test_a_new_adapter_changes_no_feature(backbone):
     np.testing.assert_allclose(features, backbone("bolt_micro").embed(X[:2], "concat"), atol=1e-6)
 
 
+@pytest.mark.parametrize("room", [0, 2**30])
+def test_prepared_rows_embed_as_their_series_do(learned, monkeypatch, room):
+    monkeypatch.setattr("tscil_jax.model._PREPARED_BYTES", room)
+    model, params = learned[0], learned[1]["tune_adapter"]["params"]
+    x, chosen = waves(1, classes=3, length=2100)[0], np.array([2, 0])
+    prepared = jax.jit(lambda x: model.prepare(x))(x)
+    assert isinstance(prepared, jax.Array) == (room == 0)
+    features = jax.jit(model.features)
+    rows = jax.tree.map(lambda a: a[chosen], prepared)
+    np.testing.assert_allclose(features(params, rows), features(params, x[chosen]), atol=1e-5)
+
+
 def test_old_rows_of_the_head_move_in_stage_three_alone(backbone):
     method = ptms_tscil().configure({"tune_adapter": {"weight_decay": 0.1, "epochs": 2}})
     _, after = learn(method, backbone("bolt_micro"))

@@ -94,7 +94,7 @@ def test_the_stage_one_loss_and_gradients_match(backbone, case, precision, toler
 
     @jax.jit
     def first_step(context):
-        key = jax.random.key(0)
+        key, context = jax.random.key(0), context.replace(prepared=stage.prepare(context))
         return stage.step(context, stage.init(context, key), batch, key)
 
     with jax.default_matmul_precision("highest"):

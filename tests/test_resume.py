@@ -30,7 +30,7 @@ def test_a_run_killed_again_and_again_ends_exactly_as_an_unbroken_one(
     steps, leftovers = [], []
     for target, call in KILLS:
         command = [sys.executable, "-m", "tests.killed_run", target, str(call), *arguments]
-        done = subprocess.run([*command, "--config.checkpoint_seconds=0"], capture_output=True)
+        done = subprocess.run([*command, "--config.checkpoint_seconds=0.001"], capture_output=True)
         assert done.returncode == -signal.SIGKILL, done.stderr.decode()
         saved = [load_checkpoint(folder) for folder in tmp_path.glob("checkpoints/*")]
         steps += [checkpoint.snapshot.step for checkpoint in saved if checkpoint]

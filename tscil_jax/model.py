@@ -11,8 +11,11 @@ from jaxtyping import Array, Float, PyTree
 
 from tscil_jax.backbones.adapter import Adapter
 from tscil_jax.backbones.backbone import Backbone
+from tscil_jax.batching import bucket
 from tscil_jax.errors import check_count, check_number
 from tscil_jax.parts import Part, configurable
+
+_PREPARED_BYTES = 2**30
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -22,10 +25,13 @@ class Features(Part):
     Attributes:
         init: `(backbone, key)` to the first value of the `params` slot.
         apply: `(backbone, params, x, pooling)` to one row of features per sample.
+        prepare: `(backbone, x)` to the work on `x` that does not depend on `params`, as arrays with
+            a row per sample. `apply` must take any choice of those rows in place of `x`.
     """
 
     init: Callable[[Backbone, Array], PyTree]
-    apply: Callable[[Backbone, PyTree, Array, str], Array]
+    apply: Callable[[Backbone, PyTree, Any, str], Array]
+    prepare: Callable[[Backbone, Array], PyTree] = lambda backbone, x: x
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +58,19 @@ class Model(struct.PyTreeNode):
     ) -> Float[Array, "samples features"]:
         """Embeds a batch with the given trained parameters."""
         return self.embedding.apply(self.backbone, params, x, self.pooling)
+
+    def prepare(self, x: Float[Array, "samples channels time"]) -> PyTree:
+        """Returns rows that `features` takes in place of `x` and is quicker on, if they fit."""
+
+        def one(sample: Array) -> PyTree:
+            rows = self.embedding.prepare(self.backbone, sample[None])
+            return jax.tree.map(lambda a: a[0], rows)
+
+        sizes = (a.size * a.dtype.itemsize for a in jax.tree.leaves(jax.eval_shape(one, x[0])))
+        if len(x) * sum(sizes) > _PREPARED_BYTES:
+            return x
+        at_once = bucket(self.backbone.batch_size(*x.shape[1:]) + 1) // 2
+        return jax.lax.map(one, x, batch_size=at_once)
 
     def logits(
         self, head: PyTree, features: Float[Array, "samples features"]
@@ -99,13 +118,13 @@ def adapter(*, width: int = 64, scale: float = 1.0) -> Features:
         keys = jax.random.split(key, shape.layers)
         return jax.vmap(lambda key: module.init(key, stream)["params"])(keys)
 
-    def apply(backbone: Backbone, params: PyTree, x: Array, pooling: str) -> Array:
+    def apply(backbone: Backbone, params: PyTree, x: Any, pooling: str) -> Array:
         def hook(layer: int, stream: Array) -> Any:
             return module.apply({"params": jax.tree.map(lambda a: a[layer], params)}, stream)
 
         return backbone(x, pooling, hook)
 
-    return Features("adapter", init=init, apply=apply)
+    return Features("adapter", init=init, apply=apply, prepare=Backbone.begin)
 
 
 @configurable

@@ -107,12 +107,16 @@ class Batch(struct.PyTreeNode):
 
 
 class Context(struct.PyTreeNode):
-    """What stays fixed while a stage runs. `context["head"]` gives a slot that it reads."""
+    """What stays fixed while a stage runs. `context["head"]` gives a slot that it reads.
+
+    `prepared` is what the stage's `prepare` returned, if it has one.
+    """
 
     model: Model
     task: Task
     slots: Slots
     stage: str = struct.field(pytree_node=False)
+    prepared: PyTree = None
 
     def __getitem__(self, slot: str) -> PyTree:
         if slot not in self.slots:

@@ -18,7 +18,7 @@ from tscil_jax.backbones.front_end import Patches, spans
 from tscil_jax.backbones.moment import PATCHINGS, MomentFrontEnd
 from tscil_jax.backbones.network import Network
 from tscil_jax.backbones.precision import PRECISIONS, resolve_precision
-from tscil_jax.backbones.t5 import Hook
+from tscil_jax.backbones.t5 import Begun, Hook
 from tscil_jax.batching import bucket, map_batches
 from tscil_jax.errors import InputError, check_choice
 from tscil_jax.series import as_series
@@ -63,20 +63,26 @@ class Backbone(struct.PyTreeNode):
         return map_batches(lambda batch: _embed(self, batch, pooling), series, batch_size)
 
     def __call__(
-        self, x: Float[Array, "samples channels time"], pooling: str, hook: Hook | None = None
+        self,
+        x: Float[Array, "samples channels time"] | list[Begun],
+        pooling: str,
+        hook: Hook | None = None,
     ) -> Float[Array, "samples features"]:
-        """Embeds one batch. This is pure and can be differentiated through `hook`."""
-        samples, channels, time = x.shape
-        front_end = self.network.front_end
-        first, length = (jnp.repeat(part, channels) for part in spans(x))
-        sums = [
-            self._sum_tokens(patches, hook)
-            for patches in front_end.cut(x.reshape(-1, time), first, length)
-            if patches.attended.size
-        ]
-        total, count = (sum(parts[1:], parts[0]) for parts in zip(*sums, strict=True))
-        features = (total / jnp.maximum(count, 1)).reshape(samples, channels, -1)
-        return features.mean(axis=1) if pooling == "mean" else features.reshape(samples, -1)
+        """Embeds one batch, or finishes a begun one. Gradients can flow through `hook`."""
+        groups = x if isinstance(x, list) else self._cut(x)
+        sums = [self._per_context("__call__", group, hook) for group in groups]
+        total, count = (
+            jnp.concatenate(parts, axis=2).sum(axis=2) for parts in zip(*sums, strict=True)
+        )
+        features = total / jnp.maximum(count, 1)
+        return features.mean(axis=1) if pooling == "mean" else features.reshape(len(features), -1)
+
+    def begin(self, x: Float[Array, "samples channels time"]) -> list[Begun]:
+        """Does the work before the first hook, which training need not repeat every epoch.
+
+        Every array in the result has a row per sample, and any choice of rows can stand for `x`.
+        """
+        return [self._per_context("begin", group) for group in self._cut(x)]
 
     def check_series(self, x: Float[Any, "samples channels time"]) -> None:
         """Refuses series whose lengths the front end's `patching` cannot serve."""
@@ -88,25 +94,39 @@ class Backbone(struct.PyTreeNode):
         tokens = 2048 if jax.default_backend() == "cpu" else 32_768
         return max(1, tokens // (channels * self.network.patches(time)))
 
-    def _sum_tokens(self, patches: Patches, hook: Hook | None) -> tuple[Array, Array]:
-        """Encodes each context of each row alone, and adds up the row's tokens and their number."""
-        rows, length = patches.attended.shape
-        length = min(length, self.network.front_end.context)
-        contexts = jax.tree.map(lambda a: a.reshape(-1, length, *a.shape[2:]), patches)
+    def _cut(self, x: Array) -> list[Patches]:
+        """Groups equally long contexts, with axes (samples, channels, contexts, patches, ...)."""
+        samples, channels, time = x.shape
+        front_end = self.network.front_end
+        first, length = (jnp.repeat(part, channels) for part in spans(x))
 
-        def encode(some: Patches) -> Any:
+        def split(a: Array) -> Array:
+            return a.reshape(
+                samples, channels, -1, min(a.shape[1], front_end.context), *a.shape[2:]
+            )
+
+        groups = front_end.cut(x.reshape(-1, time), first, length)
+        return [jax.tree.map(split, group) for group in groups if group.attended.size]
+
+    def _per_context(self, method: str, group: Patches | Begun, *arguments: Any) -> Any:
+        """Applies one of the network's methods to each context of a group alone."""
+        *leading, length = group.attended.shape
+        contexts = jax.tree.map(lambda a: a.reshape(-1, *a.shape[3:]), group)
+
+        def apply(some: Any) -> Any:
             # A GPU would otherwise round float32 operands to 10 bits.
             exact = self.precision == "float32"
             with jax.default_matmul_precision("highest" if exact else "tensorfloat32"):
-                return self.network.apply(self.variables, some, hook)
+                return self.network.apply(self.variables, some, *arguments, method=method)
 
         fitting = _ACTIVATION_BYTES // self.network.shape.activation_bytes(length)
         if len(contexts.attended) <= fitting:
-            sums = encode(contexts)
+            results = apply(contexts)
         else:
-            one = jax.checkpoint(lambda row: encode(jax.tree.map(lambda a: a[None], row)))
-            sums = jax.lax.map(one, contexts, batch_size=max(1, fitting // 8))
-        return jax.tree.map(lambda a: a.reshape(rows, -1, a.shape[-1]).sum(axis=1), sums)
+            one = jax.checkpoint(lambda row: apply(jax.tree.map(lambda a: a[None], row)))
+            results = jax.lax.map(one, contexts, batch_size=max(1, fitting // 8))
+            results = jax.tree.map(lambda a: a[:, 0], results)
+        return jax.tree.map(lambda a: a.reshape(*leading, *a.shape[1:]), results)
 
 
 @functools.partial(jax.jit, static_argnames="pooling")

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from tscil_jax.backbones.bolt import BoltFrontEnd
 from tscil_jax.backbones.front_end import FrontEnd, Patches
 from tscil_jax.backbones.moment import MomentFrontEnd
-from tscil_jax.backbones.t5 import Encoder, Hook, T5Shape
+from tscil_jax.backbones.t5 import Begun, Encoder, Hook, T5Shape
 from tscil_jax.errors import InputError, check_choice, check_count, check_number
 
 FLAN_SHAPES = {
@@ -28,14 +28,21 @@ class Network(nn.Module):
     front_end: FrontEnd
     shape: T5Shape
 
-    @nn.compact
+    def setup(self) -> None:
+        """Declares the encoder."""
+        self.encoder = Encoder(self.shape)
+
+    def begin(self, patches: Patches) -> Begun:
+        """Does the work that comes before the first hook."""
+        return self.encoder.begin(*self.front_end(patches))
+
     def __call__(
-        self, patches: Patches, hook: Hook | None = None
+        self, rows: Patches | Begun, hook: Hook | None = None
     ) -> tuple[Float[Array, "rows width"], Float[Array, "rows 1"]]:
         """Returns the sum of each row's attended tokens, and their number."""
-        tokens, attended = self.front_end(patches)
-        encoded = Encoder(self.shape, name="encoder")(tokens, attended, hook)
-        weight = attended.astype(encoded.dtype)
+        begun = self.begin(rows) if isinstance(rows, Patches) else rows
+        encoded = self.encoder.finish(begun, hook)
+        weight = begun.attended.astype(encoded.dtype)
         return jnp.sum(encoded * weight[..., None], axis=1), weight.sum(axis=1, keepdims=True)
 
     @nn.nowrap

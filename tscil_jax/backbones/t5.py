@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -103,29 +104,52 @@ class FeedForward(nn.Module):
         return Dense(self.shape.width, name="wo")(hidden)
 
 
+class Begun(NamedTuple):
+    """Rows encoded up to the first hook. Nothing that a hook does can change them."""
+
+    stream: Float[Array, "rows length width"]
+    update: Float[Array, "rows length width"]
+    attended: Bool[Array, "rows length"]
+
+
 class Encoder(nn.Module):
     """Pre-norm blocks that share one relative-position table, and a final norm."""
 
     shape: T5Shape
 
-    @nn.compact
-    def __call__(
-        self,
-        tokens: Float[Array, "rows length width"],
-        attended: Bool[Array, "rows length"],
-        hook: Hook | None = None,
-    ) -> Float[Array, "rows length width"]:
-        """Encodes each row; tokens that are not `attended` affect no other."""
-        shape = self.shape
-        table = self.param("positions", nn.initializers.normal(), (shape.buckets, shape.heads))
-        bias = table.T[:, relative_buckets(tokens.shape[1], shape)]
-        # A finite floor keeps a row with no attended token free of NaN.
-        bias = jnp.where(attended[:, None, None, :], bias[None], -1e30)
-        stream = tokens.reshape(-1, shape.width)
-        for layer in range(shape.layers):
-            normed = Norm(shape.epsilon, name=f"attention_norm_{layer}")(stream)
-            stream += Attention(shape, name=f"attention_{layer}")(normed, bias)
-            normed = Norm(shape.epsilon, name=f"feed_forward_norm_{layer}")(stream)
-            update = FeedForward(shape, name=f"feed_forward_{layer}")(normed)
+    def setup(self) -> None:
+        """Declares the layers."""
+        shape, blocks = self.shape, range(self.shape.layers)
+        self.table = self.param("positions", nn.initializers.normal(), (shape.buckets, shape.heads))
+        self.attention_norm = [Norm(shape.epsilon) for _ in blocks]
+        self.attention = [Attention(shape) for _ in blocks]
+        self.feed_forward_norm = [Norm(shape.epsilon) for _ in blocks]
+        self.feed_forward = [FeedForward(shape) for _ in blocks]
+        self.final_norm = Norm(shape.epsilon)
+
+    def begin(
+        self, tokens: Float[Array, "rows length width"], attended: Bool[Array, "rows length"]
+    ) -> Begun:
+        """Runs the first block. Tokens that are not `attended` affect no other."""
+        stream, update = self._block(0, tokens.reshape(-1, self.shape.width), self._bias(attended))
+        return Begun(stream.reshape(tokens.shape), update.reshape(tokens.shape), attended)
+
+    def finish(self, begun: Begun, hook: Hook | None) -> Float[Array, "rows length width"]:
+        """Runs the hooks and the other blocks."""
+        bias = self._bias(begun.attended)
+        stream, update = (part.reshape(-1, self.shape.width) for part in begun[:2])
+        for layer in range(self.shape.layers):
+            if layer > 0:
+                stream, update = self._block(layer, stream, bias)
             stream += update if hook is None else update + hook(layer, stream)
-        return Norm(shape.epsilon, name="final_norm")(stream).reshape(tokens.shape)
+        return self.final_norm(stream).reshape(begun.stream.shape)
+
+    def _bias(self, attended: Array) -> Array:
+        bias = self.table.T[:, relative_buckets(attended.shape[1], self.shape)]
+        # A finite floor keeps a row with no attended token free of NaN.
+        return jnp.where(attended[:, None, None, :], bias[None], -1e30)
+
+    def _block(self, layer: int, stream: Array, bias: Array) -> tuple[Array, Array]:
+        """Returns the residual stream after attention, and what the feed-forward layer adds."""
+        stream += self.attention[layer](self.attention_norm[layer](stream), bias)
+        return stream, self.feed_forward[layer](self.feed_forward_norm[layer](stream))

@@ -20,6 +20,7 @@ from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.experiment.workdir import Workdir
 from tscil_jax.experiment.workload import long_run_notice, seconds_per_sample
+from tscil_jax.stages.driver import SECONDS_PER_CALL
 
 _log = logging.getLogger(__name__)
 
@@ -113,7 +114,9 @@ def _learn(
         ),
     )
     _log.info("Workdir: %s", folder.path)
-    driver = method.driver(backbone, settings.pooling)
+    driver = method.driver(
+        backbone, settings.pooling, min(SECONDS_PER_CALL, settings.checkpoint_seconds)
+    )
     seeds = [SeedRun(method.chain, driver, s, folder.checkpoints(s.seed)) for s in streams]
     total = sum(seed.total_work for seed in seeds)
     done = sum(seed.position()[2] for seed in seeds)

@@ -8,7 +8,7 @@ from tscil_jax.errors import InputError, check_choice
 from tscil_jax.model import Features, Logits, Model, adapter, classifier
 from tscil_jax.parts import Part
 from tscil_jax.stages.contract import Stage, check_order
-from tscil_jax.stages.driver import Driver
+from tscil_jax.stages.driver import SECONDS_PER_CALL, Driver
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -47,10 +47,17 @@ class Method(Part):
         features, logits, chain = parts
         return Method(self.name, chain, features, logits)
 
-    def driver(self, backbone: Backbone, pooling: str = "concat") -> Driver:
+    def driver(
+        self,
+        backbone: Backbone,
+        pooling: str = "concat",
+        seconds_per_call: float = SECONDS_PER_CALL,
+    ) -> Driver:
         """Binds the method to frozen weights, ready to learn."""
         check_choice("pooling", pooling, POOLINGS)
-        return Driver(self.chain, Model(backbone, self.features, self.logits, pooling))
+        return Driver(
+            self.chain, Model(backbone, self.features, self.logits, pooling), seconds_per_call
+        )
 
     def __str__(self) -> str:
         parts = (self.features, self.logits, *self.chain.stages)

@@ -91,11 +91,16 @@ def distill(weight: float = 0.1) -> Loss:
 
 
 def _embed(context: Context, index: Array, key: Array) -> Examples:
-    features = context.model.features(context["params"], context.task.x[index])
-    return Examples(features, context.task.y[index], index)
+    rows = jax.tree.map(lambda a: a[index], context.prepared)
+    return Examples(context.model.features(context["params"], rows), context.task.y[index], index)
 
 
-through_backbone = Feed(function=_embed, reads=("params",), passes=2)
+through_backbone = Feed(
+    function=_embed,
+    reads=("params",),
+    passes=2,
+    prepare=lambda context: context.model.prepare(context.task.x),
+)
 """The task's samples, embedded at every step by the parameters in training."""
 
 

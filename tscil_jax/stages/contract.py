@@ -31,6 +31,8 @@ class Stage(Part):
     without `step` is one-shot.
 
     Attributes:
+        prepare: `(context)` to `context.prepared`, for work that every step would repeat. It is
+            never saved: a resumed run computes it again.
         init: `(context, key)` to the carry, which may be any pytree.
         step: `(context, carry, batch, key)` to the next carry and a scalar loss.
         end_epoch: `(context, carry)` to the next carry.
@@ -50,6 +52,7 @@ class Stage(Part):
         members: The stages of a chain. Use `chain` to set it.
     """
 
+    prepare: Callable[[Context], PyTree] | None = None
     init: Callable[[Context, Array], PyTree] = lambda context, key: {}
     step: Callable[[Context, PyTree, Batch, Array], tuple[PyTree, Float[Any, ""]]] | None = None
     end_epoch: Callable[[Context, PyTree], PyTree] | None = None

@@ -19,6 +19,9 @@ from tscil_jax.model import Model
 from tscil_jax.stages.contract import Stage, applies
 from tscil_jax.state import Batch, Context, Slots, State, Task
 
+SECONDS_PER_CALL = 12.0
+"""Each call on a CPU maps its working memory anew, which costs about a seventh of a step."""
+
 _MOST_STEPS_PER_CALL = 256
 
 
@@ -57,10 +60,13 @@ class Driver:
     Args:
         chain: A stage or a chain.
         model: The frozen weights and the method's functions.
-        seconds_per_call: How long a call should last, and so how often a snapshot comes.
+        seconds_per_call: How long a call may last, and so the longest wait for a snapshot. A call
+            also ends with its epoch.
     """
 
-    def __init__(self, chain: Stage, model: Model, seconds_per_call: float = 3.0) -> None:
+    def __init__(
+        self, chain: Stage, model: Model, seconds_per_call: float = SECONDS_PER_CALL
+    ) -> None:
         self.stages = chain.stages
         self.model = model
         self._runners = [_Runner(stage, seconds_per_call) for stage in self.stages]
@@ -111,6 +117,7 @@ class _Runner:
 
         self.stage = stage
         self.whole = whole if stage.host else _compile(whole)
+        self.prepare = _compile(stage.prepare) if stage.prepare else None
         self.init = _compile(stage.init)
         self.loop = _compile(functools.partial(_loop, stage.step))
         self.end_epoch = _compile(stage.end_epoch) if stage.end_epoch else None
@@ -124,6 +131,8 @@ class _Runner:
         # Keyed by name, so that dropping one stage leaves the others' randomness as it was.
         stream = (seed, int(task.number), zlib.crc32(stage.name.encode()))
         init_key, step_key = _keys(np.array(stream, np.uint32))
+        if self.prepare:
+            context = context.replace(prepared=self.prepare(context))
         if steps == 0:
             return self._checked(self.whole(context, init_key), task, "its result")
         carry = self.init(context, init_key)

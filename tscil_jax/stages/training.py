@@ -33,12 +33,14 @@ class Feed:
         reads: The slots it needs.
         rows: The number of rows in an epoch.
         passes: Trips through the backbone per row, as for `Stage`.
+        prepare: Work to do once for all steps, as for `Stage`.
     """
 
     function: Callable[[Context, Array, Array], Examples]
     reads: tuple[str, ...]
     rows: Callable[[Task], Any] = lambda task: task.size
     passes: int = 0
+    prepare: Callable[[Context], PyTree] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -148,6 +150,7 @@ def train(
     whens = {loss.when for loss in losses}
     return Stage(
         name,
+        prepare=feed.prepare,
         init=init,
         step=step,
         finish=lambda context, carry: carry[0],
