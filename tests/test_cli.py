@@ -3,10 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 from tests.samples import flags
-from tscil_jax.cli import main
+from tscil_jax.cli import main, one_message
 from tscil_jax.experiment.progress import Progress
 from tscil_jax.experiment.report import draw_accuracy, print_results
 
@@ -50,6 +51,11 @@ def test_bad_input_ends_with_one_message(small_run, tmp_path, monkeypatch, argum
     with pytest.raises(SystemExit, match=message):
         main(["run", "--config=custom", *flags(small_run), *arguments])
     assert not list(tmp_path.iterdir())
+
+
+def test_running_out_of_memory_ends_with_one_message():
+    with pytest.raises(SystemExit, match="out of memory"), one_message():
+        jax.numpy.zeros(2**58, "uint8").block_until_ready()
 
 
 def test_help_does_not_wait_for_jax():

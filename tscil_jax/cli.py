@@ -80,6 +80,13 @@ def one_message() -> Iterator[None]:
             f"Error: {error}\nCheck the free space and permissions there. --workdir moves a run's "
             "files, and TSCIL_CACHE the converted weights and parsed data."
         )
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        sys.exit(
+            "Error: out of memory. Use a smaller backbone, --config.pooling=mean or a lower "
+            "--config.options.tune_adapter.batch_size."
+        )
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command, without --fresh, to go on.", file=sys.stderr)
         sys.exit(130)

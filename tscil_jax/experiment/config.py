@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import importlib.resources
 import runpy
 import sys
 import traceback
@@ -66,10 +65,10 @@ def complete(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 
 
 def _shipped() -> dict[str, Path]:
-    files = sorted(
-        Path(str(file)) for file in importlib.resources.files("tscil_jax.configs").iterdir()
-    )
-    return {file.stem: file for file in files if file.suffix == ".py" and file.stem != "__init__"}
+    # A wheel has them inside the package, and a checkout beside it.
+    package = Path(__file__).parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {file.stem: file for file in sorted(folder.glob("[a-z]*.py"))}
 
 
 def _run_file(path: Path) -> ConfigDict | Mapping[str, Any]:

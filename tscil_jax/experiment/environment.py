@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from tscil_jax import __version__
 from tscil_jax.backbones.backbone import Backbone
 
 
@@ -21,12 +22,13 @@ def describe_device() -> str:
 
 def describe_environment(backbone: Backbone) -> dict[str, Any]:
     """Returns the `environment` entry of `results.json`."""
-    packages = ("tscil_jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy")
+    packages = ("jax", "flax", "optax", "orbax-checkpoint", "numpy")
     return {
         "device": describe_device(),
         "precision": backbone.precision,
         "backbone": backbone.origin._asdict(),
         "system": platform.platform(),
         "python": platform.python_version(),
-        "versions": {package: importlib.metadata.version(package) for package in packages},
+        "versions": {"tscil_jax": __version__}
+        | {p: importlib.metadata.version(p) for p in packages},
     }
