@@ -131,6 +131,14 @@ def test_uwave_is_downloaded_once_and_stacked(archive, monkeypatch):
     assert archived.load_archived("uwave").describe() == dataset.describe()
 
 
+def test_blank_lines_and_windows_habits_change_nothing(archive):
+    publish_uwave(archive)
+    clean = archived.load_archived("uwave").describe()
+    for file in archived.data_folder().rglob("*Y_TRAIN.ts"):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n \r\n"))
+    assert archived.load_archived("uwave").describe() == clean
+
+
 def test_missing_data_says_what_to_put_where(archive):
     with pytest.raises(InputError, match="TSCIL_DATA") as caught:
         archived.load_archived("uwave")

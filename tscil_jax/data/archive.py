@@ -114,7 +114,11 @@ def _read_ts(file: Path, size: int) -> Split:
     from aeon.datasets import load_from_ts_file
 
     try:
-        x, y = load_from_ts_file(str(file), encoding="utf-8-sig")
+        # aeon takes a blank line for a series without channels.
+        lines = filter(str.strip, file.read_text("utf-8-sig").splitlines())
+        with tempfile.TemporaryDirectory() as temporary:
+            (clean := Path(temporary, "clean.ts")).write_text("\n".join(lines), "utf-8")
+            x, y = load_from_ts_file(str(clean))
         if len(y) != size:
             raise ValueError(f"it has {len(y)} series, not {size}")
         # These sets number their classes, and numbers should sort as numbers.
