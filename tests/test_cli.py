@@ -55,7 +55,7 @@ def test_bad_input_ends_with_one_message(small_run, tmp_path, monkeypatch, argum
 
 def test_running_out_of_memory_ends_with_one_message():
     with pytest.raises(SystemExit, match="out of memory"), one_message():
-        jax.numpy.zeros(2**58, "uint8").block_until_ready()
+        jax.numpy.zeros(2**50, "uint8").block_until_ready()
 
 
 def test_help_does_not_wait_for_jax():
