@@ -24,8 +24,12 @@ LIMIT = 3.0
 TABLE = np.array([1, 2])
 
 class Gain(nn.Module):
+    floor: int
+
     def __call__(self, x):
-        return x * 11
+        return x * 11 + self.floor
+
+GAIN = Gain(floor=17)
 
 class Offset:
     size = 13
@@ -37,7 +41,7 @@ def clip(x, low=-7):
 def penalty(weight):
     def function(power, context, examples):
         value = my_helpers.shrink(clip(examples.features)) ** power + TABLE[0]
-        return weight * Gain().apply({}, value).sum(1) + Offset.size * ("a" in {"a", "b", "c"})
+        return weight * GAIN.apply({}, value).sum(1) + Offset.size * ("a" in {"a", "b", "c"})
 
     return stages.Loss("penalty", function=functools.partial(function, 2))
 
@@ -75,6 +79,7 @@ def digests(tmp_path, monkeypatch):
         ("function, 2", "function, 3"),
         ("x * 0.5", "x * 0.6"),
         ("x * 11", "x * 12"),
+        ("floor=17", "floor=18"),
         ("size = 13", "size = 14"),
         ("adam(0.001)", "adam(0.002)"),
         ("adam(0.001)", "sgd(0.001)"),

@@ -5,6 +5,7 @@ they name, but not comments, layout or the file's path. Our own factories count 
 arguments only, so a later release can open an earlier one's workdir.
 """
 
+import dataclasses
 import functools
 import hashlib
 import inspect
@@ -91,9 +92,15 @@ def _contents(value: Any) -> tuple[Any, ...]:
         return (getattr(value, "__name__", None),)
     if hasattr(value, "__wrapped__"):
         return (value.__wrapped__,)
+    attributes = _public(getattr(value, "__dict__", {}))
+    if dataclasses.is_dataclass(value):
+        # Its fields alone: a Flax module also carries a serial number.
+        attributes = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
     # Attributes at their class's default are left out, so that our records can gain fields.
-    attributes = _public(getattr(value, "__dict__", {})).items()
-    return (type(value), {k: v for k, v in attributes if v is not getattr(type(value), k, ...)})
+    return (
+        type(value),
+        {k: v for k, v in attributes.items() if v is not getattr(type(value), k, ...)},
+    )
 
 
 def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
