@@ -2,6 +2,8 @@
 
 import numpy as np
 
+NO_DRIFT = ("start_drift_network", "drift_loss", "refine_drift_network", "move_prototypes")
+
 
 def waves(per_class, classes=6, seed=0, channels=2, length=48):
     """Returns noisy sines whose frequency gives the class."""

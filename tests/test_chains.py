@@ -4,10 +4,9 @@ import dataclasses
 
 import pytest
 
+from tests.samples import NO_DRIFT
 from tscil_jax import InputError, stages
 from tscil_jax.methods import Method, ptms_tscil
-
-NO_DRIFT = ("start_drift_network", "drift_loss", "refine_drift_network", "move_prototypes")
 
 
 def options(method):

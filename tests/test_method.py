@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.samples import waves
+from tests.samples import NO_DRIFT, waves
 from tscil_jax import Task, stages
 from tscil_jax.methods import ptms_tscil
 from tscil_jax.model import cosines
@@ -17,7 +17,6 @@ from tscil_jax.stages.prototypes import fit_gaussian, sample_features
 from tscil_jax.state import Context
 
 X, Y = waves(16)
-NO_DRIFT = ("start_drift_network", "drift_loss", "refine_drift_network", "move_prototypes")
 
 
 def tasks(*edges):

@@ -81,11 +81,11 @@ class Model(struct.PyTreeNode):
     def width(self, params: PyTree, x: Float[Any, "samples channels time"]) -> int:
         """Returns the number of features per sample, without computing any."""
         sample = jax.ShapeDtypeStruct((1, *x.shape[1:]), x.dtype)
-        return _traced_features.eval_shape(self, params, sample).shape[-1]
+        return jitted_features.eval_shape(self, params, sample).shape[-1]
 
 
-# Jitted only so that each shape is traced once, however many stages ask for the width.
-_traced_features = jax.jit(Model.features)
+jitted_features = jax.jit(Model.features)
+"""`Model.features`, traced once per shape for all who evaluate it or ask for its width."""
 
 
 def unit(rows: Float[Array, "rows features"]) -> Float[Array, "rows features"]:

@@ -11,10 +11,8 @@ from jaxtyping import Array, PyTree
 from tscil_jax.batching import bucket, map_batches
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
-from tscil_jax.model import Model
+from tscil_jax.model import Model, jitted_features
 from tscil_jax.state import State
-
-_features = jax.jit(Model.features)
 
 
 @jax.jit
@@ -49,7 +47,7 @@ def evaluate(
         nonlocal done
         size = min(model.backbone.batch_size(*x.shape[1:]), bucket(len(stream.dataset.test.y)))
         result = map_batches(
-            lambda batch: then(_features(model, params, batch)),
+            lambda batch: then(jitted_features(model, params, batch)),
             x,
             size,
             lambda n: on_share((done + n) / rows),
