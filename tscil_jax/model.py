@@ -15,7 +15,8 @@ from tscil_jax.batching import bucket
 from tscil_jax.errors import check_count, check_number
 from tscil_jax.parts import Part, configurable
 
-_PREPARED_BYTES = 2**30
+CACHE_BYTES = 2**30
+"""The most memory that any one store of results, kept only to save time, may take."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,7 +68,7 @@ class Model(struct.PyTreeNode):
             return jax.tree.map(lambda a: a[0], rows)
 
         sizes = (a.size * a.dtype.itemsize for a in jax.tree.leaves(jax.eval_shape(one, x[0])))
-        if len(x) * sum(sizes) > _PREPARED_BYTES:
+        if len(x) * sum(sizes) > CACHE_BYTES:
             return x
         at_once = bucket(self.backbone.batch_size(*x.shape[1:]) + 1) // 2
         return jax.lax.map(one, x, batch_size=at_once)

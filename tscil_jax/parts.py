@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from tscil_jax.errors import InputError, suggest
 
+_Change = Callable[["Part"], tuple["Part", ...]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -71,7 +73,7 @@ class Part:
             InputError: For an unknown part or option, or a value that its factory refuses.
         """
         self._check_names(*options)
-        return self._edit(lambda part: part._with_options(options.get(part.name, {})))
+        return self._edit(lambda part: (part._with_options(options.get(part.name, {})),))[0]
 
     def named(self, name: str) -> Self:
         """Returns a copy under another name, so that a chain can hold two of a kind."""
@@ -79,8 +81,19 @@ class Part:
 
     def without(self, *names: str) -> Self:
         """Returns a copy without the named stages or losses."""
-        self._check_names(*names, besides=self.name)
-        return self._edit(lambda part: None if part.name in names else part)
+        return self._splice(names, lambda part: ())
+
+    def replace(self, name: str, *parts: "Part") -> Self:
+        """Returns a copy with `parts` where the named part stood."""
+        return self._splice((name,), lambda part: parts)
+
+    def insert_before(self, name: str, *parts: "Part") -> Self:
+        """Returns a copy with `parts` just before the named stage or loss."""
+        return self._splice((name,), lambda part: (*parts, part))
+
+    def insert_after(self, name: str, *parts: "Part") -> Self:
+        """Returns a copy with `parts` just after the named stage or loss."""
+        return self._splice((name,), lambda part: (part, *parts))
 
     def __repr__(self) -> str:
         arguments = [*map(repr, self.parts), *(f"{k}={v!r}" for k, v in self.options.items())]
@@ -90,15 +103,22 @@ class Part:
         parameters = inspect.signature(self.recipe.factory).parameters if self.recipe else {}
         return next((k for k, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
 
-    def _check_names(self, *names: str, besides: str | None = None) -> None:
-        known = [part.name for part in self.walk() if part.name != besides]
+    def _check_names(self, *names: str, inside: bool = False) -> None:
+        known = [part.name for part in self.walk() if not (inside and part is self)]
         for name in names:
             if name not in known:
                 raise InputError(f"{self.name} has no part named {name!r}. {suggest(name, known)}")
 
-    def _edit(self, change: Callable[["Part"], "Part | None"]) -> Any:
-        edited = tuple(new for part in self.parts if (new := part._edit(change)) is not None)
-        return change(self if edited == self.parts else self.with_parts(edited))
+    def _splice(self, names: tuple[str, ...], change: _Change) -> Self:
+        self._check_names(*names, inside=True)
+        return self._edit_inside(lambda part: change(part) if part.name in names else (part,))
+
+    def _edit(self, change: _Change) -> tuple[Any, ...]:
+        return change(self._edit_inside(change))
+
+    def _edit_inside(self, change: _Change) -> Self:
+        edited = tuple(new for part in self.parts for new in part._edit(change))
+        return self if edited == self.parts else self.with_parts(edited)
 
     def _with_options(self, changes: Mapping[str, Any]) -> Self:
         current = self.options

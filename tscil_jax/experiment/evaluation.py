@@ -1,6 +1,6 @@
 """Scores a learner after a task. This alone sees test data and old tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from tscil_jax.batching import bucket, map_batches
+from tscil_jax.batching import bucket, pad_rows
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
-from tscil_jax.model import Model, jitted_features
+from tscil_jax.model import CACHE_BYTES, Model, jitted_features
 from tscil_jax.state import State
+from tscil_jax.trees import count_bytes, same
 
 
 @jax.jit
@@ -25,48 +26,79 @@ def _predict(model: Model, head: PyTree, features: Array, seen: Array) -> Array:
     return jnp.where(finite, jnp.where(among, logits, -jnp.inf).argmax(axis=1), -1)
 
 
-def rows_to_evaluate(stream: Stream, task: int, prototypes: bool) -> int:
-    """Returns how many samples `evaluate` embeds after `task`."""
-    return stream.test_size(0, task + 1) + (stream.train_size(0, task) if prototypes else 0)
+def rows_to_evaluate(stream: Stream, task: int, prototypes: bool, since: int = 0) -> int:
+    """Returns how many samples are embedded after `task`, if `params` last changed in `since`."""
+    known = task if since < task else 0
+    old = stream.train_size(max(known - 1, 0), task) if prototypes else 0
+    return stream.test_size(known, task + 1) + old
 
 
-def evaluate(
-    model: Model, state: State, stream: Stream, task: int, on_share: Callable[[float], None]
-) -> dict[str, Any]:
-    """Returns the accuracy in percent on each task so far, and the prototype distance.
+class Evaluator:
+    """Scores one stream. While `params` stay the same, it embeds no sample twice."""
 
-    The distance is Eq. 10: over all earlier classes, the summed squares between the stored mean
-    and the mean of that class's training samples under the current model. It is None for a method
-    that keeps no prototypes. `on_share` is told how much is done, from 0 to 1.
-    """
-    params, head = jax.device_put((state.kept["params"], state.kept["head"]))
-    seen = np.int32(stream.classes_before(task + 1))
-    done, rows = 0, rows_to_evaluate(stream, task, "prototypes" in state.kept)
+    def __init__(self, model: Model, stream: Stream) -> None:
+        self.model, self.stream = model, stream
+        self._params: PyTree = None
+        self._known: dict[tuple[str, int], list[Array]] = {}
 
-    def embedded(x: np.ndarray, then: Callable[[Array], Array]) -> np.ndarray:
-        nonlocal done
-        size = min(model.backbone.batch_size(*x.shape[1:]), bucket(len(stream.dataset.test.y)))
-        result = map_batches(
-            lambda batch: then(jitted_features(model, params, batch)),
-            x,
-            size,
-            lambda n: on_share((done + n) / rows),
-        )
-        done += len(x)
-        return result
+    def __call__(
+        self, state: State, task: int, on_share: Callable[[float], None] = lambda share: None
+    ) -> dict[str, Any]:
+        """Returns the accuracy in percent on each task so far, and the prototype distance.
 
-    accuracy = []
-    for x, y in map(stream.test, range(task + 1)):
-        predicted = embedded(x, lambda features: _predict(model, head, features, seen))
-        if (predicted < 0).any():
-            raise NonFiniteError(f"Task {task + 1}, evaluation: the class scores are not finite.")
-        accuracy.append(100 * float(np.mean(predicted == y)))
-    if "prototypes" not in state.kept:
-        return {"accuracy": accuracy, "prototype_distance": None}
-    stored, distance = np.asarray(state.kept["prototypes"]["mean"]), 0.0
-    for x, y in map(stream.train, range(task)):
-        features = embedded(x, lambda features: features)
-        for number in np.unique(y):
-            real = features[y == number].mean(axis=0, dtype=np.float64)
-            distance += float(np.square(stored[number] - real).sum())
-    return {"accuracy": accuracy, "prototype_distance": distance}
+        The distance is Eq. 10: over all earlier classes, the summed squares between the stored mean
+        and the mean of that class's training samples under the current model. It is None for a
+        method that keeps no prototypes. `on_share` is told how much is done, from 0 to 1.
+        """
+        params, head = jax.device_put((state.kept["params"], state.kept["head"]))
+        if not same(params, self._params):
+            self._params, self._known = params, {}
+        stream = self.stream
+        seen = np.int32(stream.classes_before(task + 1))
+        done, rows = 0, rows_to_evaluate(stream, task, "prototypes" in state.kept)
+
+        def embedded(key: tuple[str, int], x: np.ndarray, then: Callable[[Array], Array]) -> Any:
+            nonlocal done
+            results = []
+            for features in self._batches(key, x):
+                results.append(np.asarray(then(features)))
+                on_share((done + min(len(results) * len(features), len(x))) / rows)
+            done += len(x)
+            return np.concatenate(results)[: len(x)]
+
+        accuracy = []
+        for number in range(task + 1):
+            x, y = stream.test(number)
+            predicted = embedded(("test", number), x, lambda f: _predict(self.model, head, f, seen))
+            if (predicted < 0).any():
+                raise NonFiniteError(
+                    f"Task {task + 1}, evaluation: the class scores are not finite."
+                )
+            accuracy.append(100 * float(np.mean(predicted == y)))
+        if "prototypes" not in state.kept:
+            return {"accuracy": accuracy, "prototype_distance": None}
+        stored, distance = np.asarray(state.kept["prototypes"]["mean"]), 0.0
+        for number in range(task):
+            x, y = stream.train(number)
+            features = embedded(("train", number), x, lambda features: features)
+            for label in np.unique(y):
+                real = features[y == label].mean(axis=0, dtype=np.float64)
+                distance += float(np.square(stored[label] - real).sum())
+        return {"accuracy": accuracy, "prototype_distance": distance}
+
+    def _batches(self, key: tuple[str, int], x: np.ndarray) -> Iterator[Array]:
+        """Yields the features of `x` in padded batches, and remembers them if there is room."""
+        if key in self._known:
+            yield from self._known[key]
+            return
+        model, batches = self.model, []
+        size = min(model.backbone.batch_size(*x.shape[1:]), bucket(len(self.stream.dataset.test.y)))
+        needed = 4 * len(x) * model.width(self._params, x)
+        fits = count_bytes(self._known) + needed <= CACHE_BYTES
+        for start in range(0, len(x), size):
+            features = jitted_features(model, self._params, pad_rows(x[start : start + size], size))
+            if fits:
+                batches.append(features)
+            yield features
+        if fits:
+            self._known[key] = batches

@@ -43,10 +43,14 @@ def print_results(results: dict[str, Any]) -> None:
         row = (_spread({"mean": figures[k]}, form) for k, (_, form) in _COLUMNS.items())
         summary.add_row(str(run["seed"]), *row, end_section=run is runs[-1])
     if len(runs) > 1:
-        row = (_spread(results["summary"][k], form) for k, (_, form) in _COLUMNS.items())
-        summary.add_row("mean ± 95%", *row)
+        summary.add_row("mean ± 95%", *summary_cells(results["summary"]))
     console.width = max(console.width, 80)
     console.print(summary)
+
+
+def summary_cells(summary: dict[str, Any]) -> list[str]:
+    """Writes out A_T, F_T, A_cur and the prototype distance, each with its interval."""
+    return [_spread(summary[name], form) for name, (_, form) in _COLUMNS.items()]
 
 
 def draw_accuracy(results: dict[str, Any], path: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, prune, save_checkpoint
-from tscil_jax.experiment.evaluation import evaluate
+from tscil_jax.experiment.evaluation import Evaluator
 from tscil_jax.experiment.metrics import average_accuracies, summarise_run
 from tscil_jax.experiment.progress import Progress
 from tscil_jax.experiment.workload import make_task, stream_work
@@ -66,6 +66,7 @@ class SeedRun:
             label, share, work = self.position(share)
             progress.update(label, share, other_work + work, self._at.snapshot.loss)
 
+        evaluate = Evaluator(self.driver.model, self.stream)
         self._saved_at = time.monotonic()
         while not self.finished:
             number = len(self._at.scores)
@@ -78,7 +79,7 @@ class SeedRun:
                         self._save()
                     show()
                 state = self._at.snapshot.state
-                scores = evaluate(self.driver.model, state, self.stream, number, show)
+                scores = evaluate(state, number, show)
             except NonFiniteError as error:
                 raise NonFiniteError(
                     f"Seed {self.stream.seed}: {error} The last good checkpoint, if one was saved, "

@@ -42,10 +42,14 @@ class Method(Part):
 
     def with_parts(self, parts: tuple[Any, ...]) -> "Method":
         """Returns this method with other features, logits and chain."""
-        if len(parts) != len(self.parts):
-            raise InputError(f"Only stages and losses can be left out of {self.name}.")
+        kinds = (Features, Logits, Stage)
+        if len(parts) != len(kinds) or not all(map(isinstance, parts, kinds)):
+            raise InputError(
+                f"Only stages and losses can be left out of {self.name} or added to it. Its "
+                "features and logits can each be replaced by one of their kind."
+            )
         features, logits, chain = parts
-        return Method(self.name, chain, features, logits)
+        return dataclasses.replace(self, chain=chain, features=features, logits=logits)
 
     def driver(
         self,

@@ -18,6 +18,7 @@ from tscil_jax.stages.drift import (
 from tscil_jax.stages.driver import Driver, Snapshot
 from tscil_jax.stages.features import embed_task, remember_old_features, remember_old_model
 from tscil_jax.stages.prototypes import add_prototypes, move_prototypes
+from tscil_jax.stages.semantic_drift import compensate_drift
 from tscil_jax.stages.training import Examples, Feed, Loss, one_cycle_sgd, train
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "add_prototypes",
     "cached_features",
     "chain",
+    "compensate_drift",
     "cosine_margin",
     "distill",
     "drift_loss",
