@@ -14,5 +14,4 @@ def get_config() -> ConfigDict:
     """Returns the config."""
     config = tscil_jax.default_config()
     config.backbone = "amazon/chronos-bolt-tiny"
-    config.epochs = 10
     return config

@@ -15,5 +15,4 @@ def get_config() -> ConfigDict:
     config = tscil_jax.default_config()
     config.backbone = "amazon/chronos-bolt-tiny"
     config.data.name = "osuleaf"
-    config.epochs = 10
     return config

@@ -16,5 +16,4 @@ def get_config() -> ConfigDict:
     config = tscil_jax.default_config()
     config.backbone = "AutonLab/MOMENT-1-base"
     config.data.name = "uwave"
-    config.epochs = 10
     return config

@@ -7,15 +7,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tscil_jax import features as features
+    from tscil_jax import logits as logits
     from tscil_jax import methods as methods
     from tscil_jax import stages as stages
     from tscil_jax.backbones.backbone import Backbone as Backbone
     from tscil_jax.backbones.backbone import load_backbone as load_backbone
+    from tscil_jax.backbones.cnn import Untrained as Untrained
     from tscil_jax.errors import InputError as InputError
     from tscil_jax.errors import NonFiniteError as NonFiniteError
+    from tscil_jax.errors import StageError as StageError
     from tscil_jax.experiment.checkpoint import load_checkpoint as load_checkpoint
     from tscil_jax.experiment.config import default_config as default_config
     from tscil_jax.experiment.config import load_config as load_config
+    from tscil_jax.experiment.conformance import check_stage as check_stage
     from tscil_jax.experiment.runner import run as run
     from tscil_jax.parts import configurable as configurable
     from tscil_jax.state import Task as Task
@@ -26,7 +31,10 @@ _HOMES = {
     "Backbone": "backbones.backbone",
     "InputError": "errors",
     "NonFiniteError": "errors",
+    "StageError": "errors",
     "Task": "state",
+    "Untrained": "backbones.cnn",
+    "check_stage": "experiment.conformance",
     "configurable": "parts",
     "default_config": "experiment.config",
     "load_backbone": "backbones.backbone",
@@ -34,7 +42,7 @@ _HOMES = {
     "load_config": "experiment.config",
     "run": "experiment.runner",
 }
-_PACKAGES = ("methods", "stages")
+_PACKAGES = ("features", "logits", "methods", "stages")
 __all__ = [*_HOMES, *_PACKAGES]
 
 

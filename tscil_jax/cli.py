@@ -15,7 +15,10 @@ _OVERRIDES = """\
 overrides:
   --config.KEY=VALUE sets a key of the config, for example
 
-  --config.backbone=amazon/chronos-bolt-tiny    a hub id or a folder
+  --config.backbone=amazon/chronos-bolt-tiny    a hub id, a folder or cnn
+  --config.method=ssiat                         ptms_tscil, joint, finetune, lwf, dt2w, aser, clops,
+                                                slca, simplecil, adam_ssf, adam_adapter, ssiat, or
+                                                an ablation such as ptms_base
   --config.seeds=0,1,2
   --config.epochs=10
   --config.pooling=mean                         or concat
@@ -85,7 +88,7 @@ def one_message() -> Iterator[None]:
             raise
         sys.exit(
             "Error: out of memory. Use a smaller backbone, --config.pooling=mean or a lower "
-            "--config.options.tune_adapter.batch_size."
+            "batch_size for the training stage, as in --config.options.tune_adapter.batch_size=4."
         )
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command, without --fresh, to go on.", file=sys.stderr)

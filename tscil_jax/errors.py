@@ -14,6 +14,10 @@ class NonFiniteError(FloatingPointError):
     """A stage produced NaN or infinity."""
 
 
+class StageError(AssertionError):
+    """A stage breaks one of the laws that `check_stage` tests."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Returns a sentence offering the known word nearest to a mistyped one, or else all of them."""
     known = list(known)

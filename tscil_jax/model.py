@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
-from tscil_jax.backbones.adapter import Adapter
-from tscil_jax.backbones.backbone import Backbone
+from tscil_jax.backbones.backbone import Backbone, Encoding
+from tscil_jax.backbones.cnn import Untrained
 from tscil_jax.batching import bucket
-from tscil_jax.errors import check_count, check_number
-from tscil_jax.parts import Part, configurable
+from tscil_jax.parts import Part
+from tscil_jax.trees import count_bytes
 
 CACHE_BYTES = 2**30
 """The most memory that any one store of results, kept only to save time, may take."""
@@ -26,13 +26,20 @@ class Features(Part):
     Attributes:
         init: `(backbone, key)` to the first value of the `params` slot.
         apply: `(backbone, params, x, pooling)` to one row of features per sample.
+        encode: `(backbone, params, x, pooling, key)` to the `Encoding` that training sees, with
+            dropout unless `key` is None. By default training sees what `apply` gives.
         prepare: `(backbone, x)` to the work on `x` that does not depend on `params`, as arrays with
-            a row per sample. `apply` must take any choice of those rows in place of `x`.
+            a row per sample. `apply` and `encode` must take any choice of those rows for `x`.
+        passes: What embedding a sample and training on it cost, in forward passes of the backbone.
+        from_scratch: Whether it takes an `Untrained` backbone, not a pre-trained one.
     """
 
-    init: Callable[[Backbone, Array], PyTree]
-    apply: Callable[[Backbone, PyTree, Any, str], Array]
-    prepare: Callable[[Backbone, Array], PyTree] = lambda backbone, x: x
+    init: Callable[[Any, Array], PyTree]
+    apply: Callable[[Any, PyTree, Any, str], Array]
+    encode: Callable[[Any, PyTree, Any, str, Array | None], Encoding] | None = None
+    prepare: Callable[[Any, Array], PyTree] = lambda backbone, x: x
+    passes: tuple[int, int] = (1, 2)
+    from_scratch: bool = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,7 +56,7 @@ class Logits(Part):
 class Model(struct.PyTreeNode):
     """All of a learner that never changes. Its leaves are the frozen weights."""
 
-    backbone: Backbone
+    backbone: Backbone | Untrained
     embedding: Features = struct.field(pytree_node=False)
     scoring: Logits = struct.field(pytree_node=False)
     pooling: str = struct.field(pytree_node=False)
@@ -60,16 +67,52 @@ class Model(struct.PyTreeNode):
         """Embeds a batch with the given trained parameters."""
         return self.embedding.apply(self.backbone, params, x, self.pooling)
 
+    def encode(
+        self, params: PyTree, x: Float[Array, "samples channels time"], key: Array | None = None
+    ) -> Encoding:
+        """Encodes a batch for training, with dropout if there is a key."""
+        if self.embedding.encode is None:
+            features = self.features(params, x)
+            return Encoding(features, features[:, None], jnp.ones((len(features), 1), bool))
+        return self.embedding.encode(self.backbone, params, x, self.pooling, key)
+
+    def features_of(
+        self,
+        params: PyTree,
+        x: Float[Array, "samples channels time"],
+        index: Int[Array, "rows"],
+        count: Int[Array, ""],
+    ) -> Float[Array, "rows features"]:
+        """Embeds `x[index[:count]]` a few at a time, with no gradient. Other rows mean nothing.
+
+        `count` may be traced, and the time follows it, not the length of `index`.
+        """
+        params, size = jax.lax.stop_gradient(params), min(8, len(index))
+
+        def embed(part: Array, rows: Array) -> Array:
+            # Both slices stop at the end alike, so a last part may overlap the one before.
+            chosen = jax.lax.dynamic_slice_in_dim(index, part * size, size)
+            features = self.features(params, x[chosen])
+            return jax.lax.dynamic_update_slice_in_dim(rows, features, part * size, axis=0)
+
+        empty = jnp.zeros((len(index), self.width(params, x)))
+        return jax.lax.fori_loop(0, -(-count // size), embed, empty)
+
     def prepare(self, x: Float[Array, "samples channels time"]) -> PyTree:
         """Returns rows that `features` takes in place of `x` and is quicker on, if they fit."""
+        rows = self.cache(lambda some: self.embedding.prepare(self.backbone, some), x)
+        return x if rows is None else rows
+
+    def cache(
+        self, function: Callable[[Array], PyTree], x: Float[Array, "samples channels time"]
+    ) -> PyTree | None:
+        """Applies a row-wise function to `x` in batches, or gives None past `CACHE_BYTES`."""
 
         def one(sample: Array) -> PyTree:
-            rows = self.embedding.prepare(self.backbone, sample[None])
-            return jax.tree.map(lambda a: a[0], rows)
+            return jax.tree.map(lambda a: a[0], function(sample[None]))
 
-        sizes = (a.size * a.dtype.itemsize for a in jax.tree.leaves(jax.eval_shape(one, x[0])))
-        if len(x) * sum(sizes) > CACHE_BYTES:
-            return x
+        if len(x) * count_bytes(jax.eval_shape(one, x[0])) > CACHE_BYTES:
+            return None
         at_once = bucket(self.backbone.batch_size(*x.shape[1:]) + 1) // 2
         return jax.lax.map(one, x, batch_size=at_once)
 
@@ -87,58 +130,3 @@ class Model(struct.PyTreeNode):
 
 jitted_features = jax.jit(Model.features)
 """`Model.features`, traced once per shape for all who evaluate it or ask for its width."""
-
-
-def unit(rows: Float[Array, "rows features"]) -> Float[Array, "rows features"]:
-    """Scales each row to length 1. A row of zeros stays so, and has a finite gradient."""
-    return rows * jax.lax.rsqrt(jnp.square(rows).sum(axis=-1, keepdims=True) + 1e-12)
-
-
-def cosines(
-    features: Float[Array, "samples features"], rows: Float[Array, "classes features"]
-) -> Float[Array, "samples classes"]:
-    """Returns the cosine between each sample and each row."""
-    return unit(features) @ unit(rows).T
-
-
-@configurable
-def adapter(*, width: int = 64, scale: float = 1.0) -> Features:
-    """The backbone's features, with one adapter beside each feed-forward layer (Eq. 2).
-
-    Args:
-        width: The bottleneck's width.
-        scale: The paper's s.
-    """
-    check_count("width", width, most=4096)
-    check_number("scale", scale, positive=True)
-    module = Adapter(width, scale)
-
-    def init(backbone: Backbone, key: Array) -> PyTree:
-        shape = backbone.network.shape
-        stream = jnp.zeros((1, shape.width))
-        keys = jax.random.split(key, shape.layers)
-        return jax.vmap(lambda key: module.init(key, stream)["params"])(keys)
-
-    def apply(backbone: Backbone, params: PyTree, x: Any, pooling: str) -> Array:
-        def hook(layer: int, stream: Array) -> Any:
-            return module.apply({"params": jax.tree.map(lambda a: a[layer], params)}, stream)
-
-        return backbone(x, pooling, hook)
-
-    return Features("adapter", init=init, apply=apply, prepare=Backbone.begin)
-
-
-@configurable
-def classifier(*, cosine: bool = True, scale: float = 20.0) -> Logits:
-    """Scores each class by one row of the `head` slot, without bias.
-
-    Args:
-        cosine: Whether scores are scaled cosines. If not, they are the plain products of Eq. 8.
-        scale: What cosines are multiplied by.
-    """
-    check_number("scale", scale, positive=True)
-
-    def apply(head: Array, features: Array) -> Array:
-        return scale * cosines(features, head) if cosine else features @ head.T
-
-    return Logits("classifier", apply=apply)

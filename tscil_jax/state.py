@@ -39,6 +39,8 @@ class Task(struct.PyTreeNode):
         old: Which classes earlier tasks had.
         present: Which classes this task has.
         number: The task's place in the stream, from 0.
+        planned_classes: How many classes the stream is known to have.
+        class_size: The mean number of training samples in a class.
         first: Whether `number` is 0. It is static, so Python's `if` can test it under `jit`.
     """
 
@@ -48,11 +50,20 @@ class Task(struct.PyTreeNode):
     old: Bool[Any, "classes"]
     present: Bool[Any, "classes"]
     number: Int[Any, ""]
+    planned_classes: Int[Any, ""]
+    class_size: Float[Any, ""]
     first: bool = struct.field(pytree_node=False)
 
     @classmethod
     def create(
-        cls, x: np.ndarray, y: np.ndarray, *, number: int, old_classes: int, classes: int = 1
+        cls,
+        x: np.ndarray,
+        y: np.ndarray,
+        *,
+        number: int,
+        old_classes: int,
+        classes: int = 1,
+        class_size: float | None = None,
     ) -> "Task":
         """Pads a task's samples.
 
@@ -62,9 +73,11 @@ class Task(struct.PyTreeNode):
             number: The task's place in the stream, from 0.
             old_classes: How many classes earlier tasks had.
             classes: Room to reserve, if more classes are known to come. It saves compilations.
+            class_size: The stream's mean samples per class, if known. It sizes a replay memory.
         """
         rows = bucket(len(x))
-        slots = np.arange(bucket(max(classes, old_classes, int(y.max()) + 1)))
+        classes = max(classes, old_classes, int(y.max()) + 1)
+        slots = np.arange(bucket(classes))
         return cls(
             x=pad_rows(x, rows),
             y=pad_rows(y.astype(np.int32), rows),
@@ -72,6 +85,8 @@ class Task(struct.PyTreeNode):
             old=slots < old_classes,
             present=np.isin(slots, y),
             number=np.int32(number),
+            planned_classes=np.int32(classes),
+            class_size=np.float32(class_size or len(y) / len(np.unique(y))),
             first=number == 0,
         )
 
@@ -98,12 +113,14 @@ class Batch(struct.PyTreeNode):
         weight: 1 for a row and 0 for padding.
         step: How many steps of this stage came before, in this task.
         steps: How many it takes in all.
+        steps_per_epoch: How many of them make an epoch.
     """
 
     index: Int[Array, "batch"]
     weight: Float[Array, "batch"]
     step: Int[Array, ""]
     steps: Int[Array, ""]
+    steps_per_epoch: Int[Array, ""]
 
 
 class Context(struct.PyTreeNode):

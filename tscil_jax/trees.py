@@ -1,4 +1,4 @@
-"""Sizes and equality of pytrees of arrays."""
+"""Sizes, equality and names of the leaves of pytrees of arrays."""
 
 import jax
 import numpy as np
@@ -17,3 +17,11 @@ def same(a: PyTree, b: PyTree) -> bool:
     return structure == other and all(
         x is y or np.array_equal(x, y, equal_nan=True) for x, y in zip(left, right, strict=True)
     )
+
+
+def by_path(tree: PyTree) -> dict[str, PyTree]:
+    """Returns the leaves under names such as `prototypes/mean`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct, traverse_util
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
 from tscil_jax.backbones.convert import convert
@@ -35,6 +35,14 @@ class Origin(NamedTuple):
     source: str
     commit: str | None
     digest: str
+
+
+class Encoding(NamedTuple):
+    """A batch's features, the last layer's sequence behind them, and its places that count."""
+
+    features: Float[Array, "samples features"]
+    sequence: Float[Array, "samples tokens features"]
+    attended: Bool[Array, "samples tokens"]
 
 
 class Backbone(struct.PyTreeNode):
@@ -69,13 +77,30 @@ class Backbone(struct.PyTreeNode):
         hook: Hook | None = None,
     ) -> Float[Array, "samples features"]:
         """Embeds one batch, or finishes a begun one. Gradients can flow through `hook`."""
+        return self.encode(x, pooling, hook).features
+
+    def encode(
+        self,
+        x: Float[Array, "samples channels time"] | list[Begun],
+        pooling: str,
+        hook: Hook | None = None,
+    ) -> Encoding:
+        """Like a call, but also gives the last layer's tokens, pooled over channels alike."""
         groups = x if isinstance(x, list) else self._cut(x)
-        sums = [self._per_context("__call__", group, hook) for group in groups]
-        total, count = (
-            jnp.concatenate(parts, axis=2).sum(axis=2) for parts in zip(*sums, strict=True)
+        sums, tokens, attended = zip(
+            *(self._per_context("__call__", group, hook) for group in groups), strict=True
         )
-        features = total / jnp.maximum(count, 1)
-        return features.mean(axis=1) if pooling == "mean" else features.reshape(len(features), -1)
+
+        def in_a_row(parts: tuple[Array, ...]) -> Array:
+            return jnp.concatenate([jax.lax.collapse(part, 2, 4) for part in parts], axis=2)
+
+        def pool(a: Array) -> Array:
+            return a.mean(axis=-2) if pooling == "mean" else a.reshape(*a.shape[:-2], -1)
+
+        counted = in_a_row(attended)
+        count = jnp.maximum(counted.sum(axis=2, keepdims=True), 1).astype(jnp.float32)
+        features = jnp.concatenate(sums, axis=2).sum(axis=2) / count
+        return Encoding(pool(features), pool(in_a_row(tokens).swapaxes(1, 2)), counted.any(axis=1))
 
     def begin(self, x: Float[Array, "samples channels time"]) -> list[Begun]:
         """Does the work before the first hook, which training need not repeat every epoch.

@@ -65,7 +65,7 @@ class BoltFrontEnd(nn.Module):
             jnp.zeros(shape[:2], jnp.int32),
         )
         rest = patches % self.context
-        return [jax.tree.map(lambda a: a[:, rest:], cut), jax.tree.map(lambda a: a[:, :rest], cut)]
+        return [jax.tree.map(lambda a: a[:, :rest], cut), jax.tree.map(lambda a: a[:, rest:], cut)]
 
     @nn.compact
     def __call__(

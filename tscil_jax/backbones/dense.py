@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tscil_jax.backbones.scale_shift import modulate
+
 TRANSPOSED = "transposed"
 """The variable collection that holds a transposed copy of each frozen bfloat16 kernel."""
 
@@ -49,4 +51,4 @@ class Dense(nn.Module):
             out = _frozen_product(rows, kernel, self.get_variable(TRANSPOSED, "kernel"))
         else:
             out = product(rows, kernel)
-        return out.reshape(*x.shape[:-1], self.features)
+        return modulate(self, out).reshape(*x.shape[:-1], self.features)

@@ -42,7 +42,7 @@ class FrontEnd(Protocol):
     def cut(
         self, x: Float[Array, "rows time"], first: Int[Array, "rows"], length: Int[Array, "rows"]
     ) -> list[Patches]:
-        """Cuts each row's own steps into patches: whole contexts, then what remains, if any."""
+        """Cuts each row's own steps into patches: whole contexts and what remains, in order."""
 
     def __call__(
         self, patches: Patches

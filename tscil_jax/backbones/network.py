@@ -3,8 +3,7 @@
 from typing import Any
 
 import flax.linen as nn
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from tscil_jax.backbones.bolt import BoltFrontEnd
 from tscil_jax.backbones.front_end import FrontEnd, Patches
@@ -38,12 +37,13 @@ class Network(nn.Module):
 
     def __call__(
         self, rows: Patches | Begun, hook: Hook | None = None
-    ) -> tuple[Float[Array, "rows width"], Float[Array, "rows 1"]]:
-        """Returns the sum of each row's attended tokens, and their number."""
+    ) -> tuple[
+        Float[Array, "rows width"], Float[Array, "rows length width"], Bool[Array, "rows length"]
+    ]:
+        """Returns each row's sum of tokens, the tokens, and which are attended. Others are zero."""
         begun = self.begin(rows) if isinstance(rows, Patches) else rows
-        encoded = self.encoder.finish(begun, hook)
-        weight = begun.attended.astype(encoded.dtype)
-        return jnp.sum(encoded * weight[..., None], axis=1), weight.sum(axis=1, keepdims=True)
+        tokens = self.encoder.finish(begun, hook) * begun.attended[..., None]
+        return tokens.sum(axis=1), tokens, begun.attended
 
     @nn.nowrap
     def patches(self, time: int) -> int:

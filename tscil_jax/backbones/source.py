@@ -9,6 +9,9 @@ from tscil_jax.backbones.network import BOLT_TINY
 from tscil_jax.errors import InputError
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CNN = "cnn"
+"""The backbone that has no checkpoint, because it is trained from scratch."""
+
 _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")
 
 
@@ -45,6 +48,11 @@ def locate(source: str | os.PathLike[str]) -> Source:
     A hub id that was downloaded before keeps its commit and needs no network.
     """
     name = os.fspath(source)
+    if name == CNN:
+        raise InputError(
+            f"{CNN} has no pre-trained weights to load. Give tscil_jax.Untrained(channels) to a "
+            f"method from methods.from_scratch. For a folder of that name, write ./{CNN}."
+        )
     folder = Path(name).expanduser()
     if name and folder.is_dir():
         for file in (CONFIG, WEIGHTS):

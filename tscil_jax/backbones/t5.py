@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from tscil_jax.backbones.dense import Dense
+from tscil_jax.backbones.scale_shift import modulate
 
 Hook = Callable[[int, Float[Array, "tokens width"]], Float[Array, "tokens width"]]
 """Takes a block's number and its residual stream; the result is added beside the feed-forward."""
@@ -63,9 +64,8 @@ class Norm(nn.Module):
     def __call__(self, x: Float[Array, "tokens width"]) -> Float[Array, "tokens width"]:
         """Normalises each token."""
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
-        return (
-            x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * scale[None]
-        )
+        normalised = x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.epsilon)
+        return modulate(self, normalised * scale[None])
 
 
 class Attention(nn.Module):
@@ -131,7 +131,8 @@ class Encoder(nn.Module):
         self, tokens: Float[Array, "rows length width"], attended: Bool[Array, "rows length"]
     ) -> Begun:
         """Runs the first block. Tokens that are not `attended` affect no other."""
-        stream, update = self._block(0, tokens.reshape(-1, self.shape.width), self._bias(attended))
+        stream = modulate(self, tokens.reshape(-1, self.shape.width))
+        stream, update = self._block(0, stream, self._bias(attended))
         return Begun(stream.reshape(tokens.shape), update.reshape(tokens.shape), attended)
 
     def finish(self, begun: Begun, hook: Hook | None) -> Float[Array, "rows length width"]:

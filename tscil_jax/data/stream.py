@@ -13,12 +13,14 @@ from tscil_jax.errors import InputError
 class Stream:
     """A dataset's classes in one seed's order, a few to a task. The last task takes what is left.
 
-    The splits it returns number the classes in order of arrival.
+    The splits it returns number the classes in order of arrival. In a `joint` stream, all tasks
+    are learned at once but still tested one by one.
     """
 
     dataset: Dataset
     seed: int
     classes_per_task: int
+    joint: bool = False
 
     def __post_init__(self) -> None:
         for task in range(len(self)):
@@ -37,13 +39,19 @@ class Stream:
         """The labels in order of arrival."""
         return np.random.default_rng(self.seed).permutation(self.dataset.classes)
 
+    @functools.cached_property
+    def rounds(self) -> list[range]:
+        """The tasks that are learned together, in turn."""
+        tasks = range(len(self))
+        return [tasks] if self.joint else [range(task, task + 1) for task in tasks]
+
     def classes_before(self, task: int) -> int:
         """Returns how many classes the tasks before `task` have."""
         return min(task * self.classes_per_task, len(self.class_order))
 
-    def train(self, task: int) -> Split:
-        """Returns a task's training samples."""
-        return self._select(self.dataset.train.x, self._arrivals[0], task)
+    def train(self, task: int, count: int = 1) -> Split:
+        """Returns the training samples of a task, or of `count` tasks from it on."""
+        return self._select(self.dataset.train.x, self._arrivals[0], task, count)
 
     def test(self, task: int) -> Split:
         """Returns a task's test samples."""
@@ -66,6 +74,6 @@ class Stream:
     def _among(self, y: np.ndarray, start: int, stop: int) -> np.ndarray:
         return (y >= self.classes_before(start)) & (y < self.classes_before(stop))
 
-    def _select(self, x: np.ndarray, y: np.ndarray, task: int) -> Split:
-        chosen = self._among(y, task, task + 1)
+    def _select(self, x: np.ndarray, y: np.ndarray, task: int, count: int = 1) -> Split:
+        chosen = self._among(y, task, task + count)
         return Split(x[chosen], y[chosen])

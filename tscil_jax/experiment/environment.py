@@ -9,6 +9,7 @@ import jax
 
 from tscil_jax import __version__
 from tscil_jax.backbones.backbone import Backbone
+from tscil_jax.backbones.cnn import Untrained
 
 
 def describe_device() -> str:
@@ -20,7 +21,7 @@ def describe_device() -> str:
     return f"CPU ({platform.machine()}, {cores} cores)"
 
 
-def describe_environment(backbone: Backbone) -> dict[str, Any]:
+def describe_environment(backbone: Backbone | Untrained) -> dict[str, Any]:
     """Returns the `environment` entry of `results.json`."""
     packages = ("jax", "flax", "optax", "orbax-checkpoint", "numpy")
     return {

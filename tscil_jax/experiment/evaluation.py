@@ -26,9 +26,8 @@ def _predict(model: Model, head: PyTree, features: Array, seen: Array) -> Array:
     return jnp.where(finite, jnp.where(among, logits, -jnp.inf).argmax(axis=1), -1)
 
 
-def rows_to_evaluate(stream: Stream, task: int, prototypes: bool, since: int = 0) -> int:
-    """Returns how many samples are embedded after `task`, if `params` last changed in `since`."""
-    known = task if since < task else 0
+def rows_to_evaluate(stream: Stream, task: int, prototypes: bool, known: int = 0) -> int:
+    """Returns how many samples are embedded after `task`, if `known` tasks' features still hold."""
     old = stream.train_size(max(known - 1, 0), task) if prototypes else 0
     return stream.test_size(known, task + 1) + old
 

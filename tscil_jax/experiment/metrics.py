@@ -1,4 +1,7 @@
-"""The paper's metrics (section IV-C), from an accuracy matrix whose row i has i + 1 entries."""
+"""The paper's metrics (section IV-C), from an accuracy matrix whose row i has i + 1 entries.
+
+A joint fit has one row, with an entry for every task.
+"""
 
 import statistics
 from collections.abc import Sequence
@@ -15,17 +18,19 @@ def average_accuracies(matrix: Matrix) -> list[float]:
 
 
 def forgetting(matrix: Matrix) -> float | None:
-    """Returns F_T, or None for one task. It is negative if the last task helped the others."""
+    """Returns F_T, or None for one row. It is negative if the last task helped the others."""
+    if len(matrix) == 1:
+        return None
     drops = [
         max(row[task] for row in matrix[task:-1]) - final
         for task, final in enumerate(matrix[-1][:-1])
     ]
-    return statistics.fmean(drops) if drops else None
+    return statistics.fmean(drops)
 
 
-def learning_accuracy(matrix: Matrix) -> float:
-    """Returns A_cur: the mean accuracy on each task just after learning it."""
-    return statistics.fmean(row[-1] for row in matrix)
+def learning_accuracy(matrix: Matrix) -> float | None:
+    """Returns A_cur, the mean accuracy on each task just after learning it, or None if joint."""
+    return statistics.fmean(row[-1] for row in matrix) if len(matrix[0]) == 1 else None
 
 
 def interval(values: Sequence[Any]) -> dict[str, float | None]:

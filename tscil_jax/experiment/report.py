@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich import box
+from rich import box, filesize
 from rich.console import Console
 from rich.table import Table
 
+from tscil_jax.backbones.source import CNN
 from tscil_jax.experiment.metrics import average_accuracies, headline, interval
 from tscil_jax.files import replacing
 
@@ -26,12 +27,12 @@ def print_results(results: dict[str, Any]) -> None:
     for line in _caption(results):
         console.print(line, soft_wrap=True)
     runs = results["runs"]
-    tasks = len(runs[0]["accuracy"])
+    tasks = len(runs[0]["accuracy"][-1])
     if tasks <= _MOST_MATRIX_COLUMNS:
         matrix = _table("after", *(f"task {task + 1}" for task in range(tasks)))
-        for after in range(tasks):
-            cells = zip(*(run["accuracy"][after] for run in runs), strict=True)
-            matrix.add_row(f"task {after + 1}", *(_spread(interval(cell), ".1f") for cell in cells))
+        for rows in zip(*(run["accuracy"] for run in runs), strict=True):
+            cells = (_spread(interval(cell), ".1f") for cell in zip(*rows, strict=True))
+            matrix.add_row(f"task {len(rows[0])}", *cells)
         # Wider than the terminal is better than digits cut off.
         console.width = max(console.width, 16 * (tasks + 1))
         console.print("\nAccuracy on each task, in percent", matrix)
@@ -46,6 +47,10 @@ def print_results(results: dict[str, Any]) -> None:
         summary.add_row("mean ± 95%", *summary_cells(results["summary"]))
     console.width = max(console.width, 80)
     console.print(summary)
+    if storage := results.get("storage"):
+        samples = "stores samples" if storage["stores_samples"] else "stores no samples"
+        size = filesize.decimal(storage["carried_bytes"])
+        console.print(f"The method {samples}, and carries {size} between tasks.")
 
 
 def summary_cells(summary: dict[str, Any]) -> list[str]:
@@ -60,7 +65,7 @@ def draw_accuracy(results: dict[str, Any], path: Path) -> None:
 
     curves = [average_accuracies(run["accuracy"]) for run in results["runs"]]
     points = [interval(values) for values in zip(*curves, strict=True)]
-    tasks = range(1, len(points) + 1)
+    tasks = [len(row) for row in results["runs"][0]["accuracy"]]
     means, half_widths = np.array([(p["mean"], p["ci95"]) for p in points], float).T
     figure = Figure(figsize=(6.4, 4.2), layout="constrained")
     axes = figure.subplots()
@@ -71,8 +76,10 @@ def draw_accuracy(results: dict[str, Any], path: Path) -> None:
                 tasks, curve, color="0.6", linewidth=0.8, label=None if number else "each seed"
             )
         low, high = means - half_widths, means + half_widths
+        # Only its outline can show the interval of a single point.
+        outline = 0 if len(tasks) > 1 else 8
         axes.fill_between(
-            tasks, low, high, color="C0", alpha=0.15, linewidth=0, label="95% interval"
+            tasks, low, high, color="C0", alpha=0.15, linewidth=outline, label="95% interval"
         )
         axes.legend(frameon=False)
     axes.set(xlabel="Tasks learned", ylabel="Average accuracy (%)")
@@ -89,9 +96,10 @@ def draw_accuracy(results: dict[str, Any], path: Path) -> None:
 def _caption(results: dict[str, Any]) -> list[str]:
     config, environment = results["config"], results["environment"]
     without = f" without {', '.join(config['without'])}" if config["without"] else ""
+    pooling = "" if config["backbone"] == CNN else f"{config['pooling']} pooling; "
     return [
         f"{config['method']}{without} on {results['data']['name']}, backbone {config['backbone']}",
-        f"seeds {', '.join(map(str, config['seeds']))}; {config['pooling']} pooling; "
+        f"seeds {', '.join(map(str, config['seeds']))}; {pooling}"
         f"{environment['precision']} on {environment['device']}",
     ]
 

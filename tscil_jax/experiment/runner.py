@@ -10,6 +10,8 @@ import jax
 from ml_collections import ConfigDict
 
 from tscil_jax.backbones.backbone import Backbone, load_backbone
+from tscil_jax.backbones.cnn import Untrained
+from tscil_jax.backbones.source import CNN
 from tscil_jax.data.stream import Stream
 from tscil_jax.experiment.environment import describe_device, describe_environment
 from tscil_jax.experiment.fingerprint import fingerprints
@@ -45,11 +47,18 @@ def run(
     settings = Settings.from_config(config)
     folder = Workdir(Path(workdir).expanduser())
     dataset = settings.data.load()
-    streams = [Stream(dataset, seed, settings.data.classes_per_task) for seed in settings.seeds]
+    streams = [
+        Stream(dataset, seed, settings.data.classes_per_task, settings.method.joint)
+        for seed in settings.seeds
+    ]
     stored, precision = folder.stored_identity(), settings.precision
     if precision == "auto" and stored and not fresh:
         precision = stored["precision"]
-    backbone = load_backbone(settings.backbone, precision, settings.patching)
+    backbone: Backbone | Untrained
+    if settings.backbone == CNN:
+        backbone = Untrained(channels=dataset.train.x.shape[1])
+    else:
+        backbone = load_backbone(settings.backbone, precision, settings.patching)
     for split in (dataset.train, dataset.test):
         backbone.check_series(split.x)
     data = dataset.describe()
@@ -65,6 +74,10 @@ def run(
                     "data": data,
                     "runs": runs,
                     "summary": summarise(runs),
+                    "storage": {
+                        key: max(entry[key] for entry in runs)
+                        for key in ("stores_samples", "carried_bytes")
+                    },
                 }
             )
         else:
@@ -74,7 +87,9 @@ def run(
     return results
 
 
-def _identity(settings: Settings, data: dict[str, Any], backbone: Backbone) -> dict[str, Any]:
+def _identity(
+    settings: Settings, data: dict[str, Any], backbone: Backbone | Untrained
+) -> dict[str, Any]:
     """Lists what results depend on. Files count by their contents, so they may be moved."""
     config = settings.describe()
     return {
@@ -84,6 +99,7 @@ def _identity(settings: Settings, data: dict[str, Any], backbone: Backbone) -> d
         "training data": data["train_digest"],
         "test data": data["test_digest"],
         "data.classes_per_task": settings.data.classes_per_task,
+        **({"joint": True} if settings.method.joint else {}),
         "stages": [stage.name for stage in settings.method.chain.stages],
         **{
             f"options.{part}.{option}": value
@@ -95,7 +111,7 @@ def _identity(settings: Settings, data: dict[str, Any], backbone: Backbone) -> d
 
 
 def _learn(
-    settings: Settings, backbone: Backbone, streams: list[Stream], folder: Workdir
+    settings: Settings, backbone: Backbone | Untrained, streams: list[Stream], folder: Workdir
 ) -> list[dict[str, Any]]:
     method, dataset = settings.method, streams[0].dataset
     samples, *shape = dataset.train.x.shape
@@ -117,7 +133,7 @@ def _learn(
     driver = method.driver(
         backbone, settings.pooling, min(SECONDS_PER_CALL, settings.checkpoint_seconds)
     )
-    seeds = [SeedRun(method.chain, driver, s, folder.checkpoints(s.seed)) for s in streams]
+    seeds = [SeedRun(method, driver, s, folder.checkpoints(s.seed)) for s in streams]
     total = sum(seed.total_work for seed in seeds)
     done = sum(seed.position()[2] for seed in seeds)
     if done or seeds[0].resumed:

@@ -11,23 +11,25 @@ from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, prune, 
 from tscil_jax.experiment.evaluation import Evaluator
 from tscil_jax.experiment.metrics import average_accuracies, summarise_run
 from tscil_jax.experiment.progress import Progress
+from tscil_jax.experiment.storage import describe_storage
 from tscil_jax.experiment.workload import make_task, stream_work
-from tscil_jax.stages import Driver, Snapshot, Stage
+from tscil_jax.methods import Method
+from tscil_jax.stages import Driver, Snapshot
 
 
 class SeedRun:
     """Learns and scores each task in turn, saving at stage boundaries and on a timer.
 
     Args:
-        chain: The method's stages.
-        driver: What runs them.
+        method: What learns.
+        driver: What runs its stages.
         stream: The seed's tasks.
         folder: Where its checkpoint lives.
     """
 
-    def __init__(self, chain: Stage, driver: Driver, stream: Stream, folder: Path) -> None:
-        self.driver, self.stream, self.folder = driver, stream, folder
-        self._work = stream_work(chain, stream)
+    def __init__(self, method: Method, driver: Driver, stream: Stream, folder: Path) -> None:
+        self.method, self.driver, self.stream, self.folder = method, driver, stream, folder
+        self._work = stream_work(method, stream)
         self.total_work = sum(map(sum, self._work))
         stored = load_checkpoint(folder)
         prune(folder)
@@ -40,7 +42,7 @@ class SeedRun:
     @property
     def finished(self) -> bool:
         """Whether every task has its scores."""
-        return len(self._at.scores) == len(self.stream)
+        return len(self._at.scores) == len(self.stream.rounds)
 
     def position(self, share: float | None = None) -> tuple[str, float, float]:
         """Returns the current stage's label, the share of it that is done, and the work done."""
@@ -50,7 +52,7 @@ class SeedRun:
         name = "evaluation" if stage == len(self.driver.stages) else self.driver.stages[stage].name
         share = self._at.snapshot.share if share is None else share
         before = sum(map(sum, self._work[:number])) + sum(self._work[number][:stage])
-        label = f"seed {self.stream.seed}, task {number + 1}/{len(self.stream)}, {name}"
+        label = f"{self._place(number)}, {name}"
         return label, share, before + share * self._work[number][stage]
 
     def finish(self, progress: Progress, other_work: float, save_every: float) -> dict[str, Any]:
@@ -79,7 +81,7 @@ class SeedRun:
                         self._save()
                     show()
                 state = self._at.snapshot.state
-                scores = evaluate(state, number, show)
+                scores = evaluate(state, self.stream.rounds[number][-1], show)
             except NonFiniteError as error:
                 raise NonFiniteError(
                     f"Seed {self.stream.seed}: {error} The last good checkpoint, if one was saved, "
@@ -90,16 +92,18 @@ class SeedRun:
             )
             self._save()
             average = average_accuracies([scores["accuracy"]])[0]
-            progress.say(
-                f"seed {self.stream.seed}, task {number + 1}/{len(self.stream)}: "
-                f"average accuracy {average:.1f}%"
-            )
+            progress.say(f"{self._place(number)}: average accuracy {average:.1f}%")
         return {
             "seed": self.stream.seed,
             "class_order": self.stream.class_order.tolist(),
             **summarise_run(self._at.scores),
+            **describe_storage(self.method, self._at.snapshot.state, self.stream.dataset.train.x),
             "seconds": self._at.seconds,
         }
+
+    def _place(self, number: int) -> str:
+        task = "all tasks" if self.stream.joint else f"task {number + 1}/{len(self.stream)}"
+        return f"seed {self.stream.seed}, {task}"
 
     def _save(self) -> None:
         now = time.monotonic()

@@ -11,12 +11,13 @@ from ml_collections import ConfigDict
 from tscil_jax.backbones.backbone import POOLINGS
 from tscil_jax.backbones.moment import PATCHINGS
 from tscil_jax.backbones.precision import PRECISIONS
+from tscil_jax.backbones.source import CNN
 from tscil_jax.data.archive import DATASETS, load_archived
 from tscil_jax.data.dataset import Dataset
 from tscil_jax.data.npz import read_npz
 from tscil_jax.errors import InputError, check_choice, check_count, check_number
 from tscil_jax.experiment.config import complete
-from tscil_jax.methods import METHODS, Method
+from tscil_jax.methods import METHODS, Method, from_scratch
 from tscil_jax.stages import Stage
 
 
@@ -59,7 +60,6 @@ class Settings:
     backbone: str
     method: Method
     seeds: tuple[int, ...]
-    epochs: int | None
     pooling: str
     precision: str
     patching: str
@@ -75,6 +75,13 @@ class Settings:
         check_choice("precision", config.precision, PRECISIONS)
         check_choice("patching", config.patching, PATCHINGS)
         check_number("checkpoint_seconds", config.checkpoint_seconds)
+        for key, value in (
+            ("precision", "bfloat16"),
+            ("patching", "truncate"),
+            ("patching", "pad"),
+        ):
+            if config.backbone == CNN and config[key] == value:
+                raise InputError(f"{key}={value} does not apply to backbone={CNN}. Leave it out.")
         seeds = _several(config.seeds)
         for seed in seeds:
             check_count("Each of seeds", seed, least=0, most=2**32 - 1)
@@ -85,7 +92,6 @@ class Settings:
             backbone=_text("backbone", config.backbone),
             method=resolve_method(config),
             seeds=seeds,
-            epochs=config.epochs,
             pooling=config.pooling,
             precision=config.precision,
             patching=config.patching,
@@ -99,6 +105,7 @@ class Settings:
         options = {part.name: part.options for part in self.method.walk() if part.options}
         return vars(self) | {
             "method": self.method.name,
+            "epochs": next((stage.epochs for stage in _training(self.method)), None),
             "data": vars(self.data),
             "options": options,
         }
@@ -112,12 +119,20 @@ def resolve_method(config: ConfigDict) -> Method:
     elif not isinstance(method, Method):
         check_choice("method", method, METHODS)
         method = METHODS[method]()
+    if config.backbone == CNN:
+        method = from_scratch(method)
+    elif method.features.from_scratch:
+        raise InputError(f"{method.name} trains its network from scratch. Set backbone={CNN}.")
     method = method.without(*map(str, _several(config.without)))
     if config.epochs is not None:
         check_count("epochs", config.epochs, least=0)
-        training = [stage.name for stage in method.chain.stages if stage.passes > 1]
-        method = method.configure({name: {"epochs": config.epochs} for name in training})
+        method = method.configure({s.name: {"epochs": config.epochs} for s in _training(method)})
     return method.configure(config.options.to_dict())
+
+
+def _training(method: Method) -> list[Stage]:
+    """Returns the stages that train through the backbone."""
+    return [stage for stage in method.chain.stages if stage.passes > 1]
 
 
 def _several(value: Any) -> tuple[Any, ...]:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from tscil_jax.backbones.backbone import Backbone
+from tscil_jax.backbones.cnn import Cnn, Untrained
 from tscil_jax.backbones.network import Network, published_networks
 from tscil_jax.backbones.precision import matrix_rates
 from tscil_jax.data.stream import Stream
 from tscil_jax.experiment.evaluation import rows_to_evaluate
+from tscil_jax.methods import Method
 from tscil_jax.stages import Stage
 from tscil_jax.state import Task
 
@@ -17,35 +19,53 @@ _OVERHEAD = 0.4
 
 
 def make_task(stream: Stream, number: int) -> Task:
-    """Returns one task's training samples, with room for all of the stream's classes."""
+    """Returns one round's training samples, with room for all of the stream's classes."""
+    tasks, classes = stream.rounds[number], len(stream.class_order)
     return Task.create(
-        *stream.train(number),
+        *stream.train(tasks.start, len(tasks)),
         number=number,
-        old_classes=stream.classes_before(number),
-        classes=len(stream.class_order),
+        old_classes=stream.classes_before(tasks.start),
+        classes=classes,
+        class_size=len(stream.dataset.train.y) / classes,
     )
 
 
-def stream_work(chain: Stage, stream: Stream) -> list[list[int]]:
-    """Returns for each task the work of each stage, and last of its evaluation."""
+def passes_per_row(method: Method, stage: Stage, first: bool) -> float:
+    """Returns what a row of a stage costs, in forward passes of the backbone."""
+    embedding, training = method.features.passes
+    trips = stage.passes + (0 if first else stage.later_passes)
+    return trips * (training / 2 if stage.passes > 1 else embedding)
+
+
+def stream_work(method: Method, stream: Stream) -> list[list[float]]:
+    """Returns for each round the work of each stage, and last of its evaluation."""
+    chain, (embedding, _) = method.chain, method.features.passes
+    changing = any("params" in stage.writes and stage.when != "first" for stage in chain.stages)
     work = []
-    for number in range(len(stream)):
+    for number, tasks in enumerate(stream.rounds):
         task = make_task(stream, number)
-        stages = [stage.steps(task) * stage.batch_size * stage.passes for stage in chain.stages]
-        work.append([*stages, rows_to_evaluate(stream, number, "prototypes" in chain.writes)])
+        stages = [
+            stage.steps(task) * stage.batch_size * passes_per_row(method, stage, task.first)
+            for stage in chain.stages
+        ]
+        known = 0 if changing else tasks.start
+        rows = rows_to_evaluate(stream, tasks[-1], "prototypes" in chain.writes, known)
+        work.append([*stages, embedding * rows])
     return work
 
 
-def seconds_per_sample(network: Network, precision: str, shape: Sequence[int]) -> float:
+def seconds_per_sample(network: Network | Cnn, precision: str, shape: Sequence[int]) -> float:
     """Estimates one pass over a (channels, time) sample on a CPU, from its measured matrix rate."""
     rates = matrix_rates()
     return network.flops(*shape) * (1 / rates[precision] + _OVERHEAD / rates["float32"])
 
 
-def long_run_notice(backbone: Backbone, shape: Sequence[int], work: float) -> str | None:
+def long_run_notice(
+    backbone: Backbone | Untrained, shape: Sequence[int], work: float
+) -> str | None:
     """Says how long `work` will take on this CPU and what is quicker, unless it is soon done."""
 
-    def seconds(network: Network) -> float:
+    def seconds(network: Network | Cnn) -> float:
         return work * seconds_per_sample(network, backbone.precision, shape)
 
     ours = seconds(backbone.network)

@@ -4,8 +4,11 @@ import dataclasses
 from typing import Any
 
 from tscil_jax.backbones.backbone import POOLINGS, Backbone
+from tscil_jax.backbones.cnn import Untrained
 from tscil_jax.errors import InputError, check_choice
-from tscil_jax.model import Features, Logits, Model, adapter, classifier
+from tscil_jax.features import adapter
+from tscil_jax.logits import classifier
+from tscil_jax.model import Features, Logits, Model
 from tscil_jax.parts import Part
 from tscil_jax.stages.contract import Stage, check_order
 from tscil_jax.stages.driver import SECONDS_PER_CALL, Driver
@@ -19,6 +22,7 @@ class Method(Part):
         chain: What it does with each task. It starts from the slot `params`, and must write `head`.
         features: How it embeds series, given `params`.
         logits: How it scores classes, given `head`.
+        joint: Whether a run gives it all classes as one task.
 
     Raises:
         InputError: If the chain is misordered or incomplete.
@@ -27,6 +31,7 @@ class Method(Part):
     chain: Stage
     features: Features = dataclasses.field(default_factory=adapter)
     logits: Logits = dataclasses.field(default_factory=classifier)
+    joint: bool = False
 
     def __post_init__(self) -> None:
         if "head" not in check_order(self.chain, given=["params"]):
@@ -34,6 +39,11 @@ class Method(Part):
                 f"No stage of {self.name} writes the slot 'head' on the first task, so it could "
                 "not predict. Add one, such as add_head_rows()."
             )
+
+    @property
+    def stores_samples(self) -> bool:
+        """Whether it needs samples after their task: all of them at once, or some in a slot."""
+        return self.joint or self.chain.keeps_samples
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -53,12 +63,16 @@ class Method(Part):
 
     def driver(
         self,
-        backbone: Backbone,
+        backbone: Backbone | Untrained,
         pooling: str = "concat",
         seconds_per_call: float = SECONDS_PER_CALL,
     ) -> Driver:
         """Binds the method to frozen weights, ready to learn."""
         check_choice("pooling", pooling, POOLINGS)
+        if self.features.from_scratch and not isinstance(backbone, Untrained):
+            raise InputError(f"{self.name} trains from scratch. Give it backbone=cnn.")
+        if isinstance(backbone, Untrained) and not self.features.from_scratch:
+            raise InputError(f"For the CNN, pass {self.name} through methods.from_scratch first.")
         return Driver(
             self.chain, Model(backbone, self.features, self.logits, pooling), seconds_per_call
         )

@@ -1,14 +1,16 @@
 """The stage contract, its driver, and the stages and losses that methods are chained from."""
 
-from tscil_jax.stages.adapter_tuning import (
-    add_head_rows,
-    cosine_margin,
-    distill,
-    through_backbone,
-    tune_adapter,
-)
+from tscil_jax.stages.adapter_tuning import cosine_margin, distill, through_backbone, tune_adapter
+from tscil_jax.stages.alignment import align_head, keep_unaligned_head, restore_unaligned_head
 from tscil_jax.stages.classifier_retraining import rescale_head, retrain_classifier
-from tscil_jax.stages.contract import Stage, chain, one_shot
+from tscil_jax.stages.contract import Stage, chain, copy_slot, one_shot
+from tscil_jax.stages.distillation import (
+    distill_logits,
+    distill_sequence,
+    rehearse_prototypes,
+    remember_old_head,
+    remember_teacher,
+)
 from tscil_jax.stages.drift import (
     cached_features,
     drift_loss,
@@ -16,10 +18,32 @@ from tscil_jax.stages.drift import (
     start_drift_network,
 )
 from tscil_jax.stages.driver import Driver, Snapshot
-from tscil_jax.stages.features import embed_task, remember_old_features, remember_old_model
-from tscil_jax.stages.prototypes import add_prototypes, move_prototypes
+from tscil_jax.stages.features import (
+    embed_before_training,
+    embed_task,
+    remember_old_features,
+    remember_old_model,
+)
+from tscil_jax.stages.fine_tuning import fine_tune
+from tscil_jax.stages.heads import (
+    add_head_rows,
+    add_linear_rows,
+    add_mean_rows,
+    cross_entropy,
+    trial_head_loss,
+)
+from tscil_jax.stages.importance import keep_by_importance, replay, weighted_cross_entropy
+from tscil_jax.stages.memory import reserve_memory
+from tscil_jax.stages.optimisers import one_cycle_sgd
+from tscil_jax.stages.prototypes import (
+    add_prototypes,
+    gaussian_feed,
+    move_prototypes,
+    note_arrivals,
+)
 from tscil_jax.stages.semantic_drift import compensate_drift
-from tscil_jax.stages.training import Examples, Feed, Loss, one_cycle_sgd, train
+from tscil_jax.stages.shapley import keep_by_shapley, shapley_replay
+from tscil_jax.stages.training import Examples, Feed, Loss, train
 
 __all__ = [
     "Driver",
@@ -29,24 +53,47 @@ __all__ = [
     "Snapshot",
     "Stage",
     "add_head_rows",
+    "add_linear_rows",
+    "add_mean_rows",
     "add_prototypes",
+    "align_head",
     "cached_features",
     "chain",
     "compensate_drift",
+    "copy_slot",
     "cosine_margin",
+    "cross_entropy",
     "distill",
+    "distill_logits",
+    "distill_sequence",
     "drift_loss",
+    "embed_before_training",
     "embed_task",
+    "fine_tune",
+    "gaussian_feed",
+    "keep_by_importance",
+    "keep_by_shapley",
+    "keep_unaligned_head",
     "move_prototypes",
+    "note_arrivals",
     "one_cycle_sgd",
     "one_shot",
     "refine_drift_network",
+    "rehearse_prototypes",
     "remember_old_features",
+    "remember_old_head",
     "remember_old_model",
+    "remember_teacher",
+    "replay",
     "rescale_head",
+    "reserve_memory",
+    "restore_unaligned_head",
     "retrain_classifier",
+    "shapley_replay",
     "start_drift_network",
     "through_backbone",
     "train",
+    "trial_head_loss",
     "tune_adapter",
+    "weighted_cross_entropy",
 ]

@@ -3,22 +3,16 @@
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
 from tscil_jax.errors import check_number
-from tscil_jax.model import cosines
+from tscil_jax.geometry import cosines
 from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
-from tscil_jax.stages.training import Examples, Feed, Loss, one_cycle_sgd, train
-from tscil_jax.state import Context, Slots
-
-
-def cross_entropy(
-    logits: Float[Array, "batch classes"], y: Int[Array, "batch"], among: Bool[Array, "classes"]
-) -> Float[Array, "batch"]:
-    """Returns the cross-entropy of a softmax over some classes. The others get no gradient."""
-    masked = jnp.where(among[None], logits, -1e30)
-    return optax.softmax_cross_entropy_with_integer_labels(masked, y)
+from tscil_jax.stages.contract import Stage
+from tscil_jax.stages.heads import masked_cross_entropy
+from tscil_jax.stages.optimisers import decay, one_cycle_sgd
+from tscil_jax.stages.training import Examples, Feed, Loss, train
+from tscil_jax.state import Context
 
 
 def feature_distance(
@@ -26,27 +20,6 @@ def feature_distance(
 ) -> Float[Array, "batch"]:
     """Returns squared distances, times the `distance_scale` of `remember_old_features`."""
     return context["distance_scale"] * jnp.square(a - b).sum(axis=-1)
-
-
-@configurable
-def add_head_rows() -> Stage:
-    """Gives each new class a random row of `head`, as PyTorch starts a linear layer."""
-
-    def add(context: Context, key: Array) -> Slots:
-        task = context.task
-        width = context.model.width(context["params"], task.x)
-
-        # A key per class, so that a row does not depend on how much room there is.
-        def row(number: Array) -> Array:
-            return jax.random.uniform(jax.random.fold_in(key, number), (width,), minval=-1)
-
-        fresh = jax.vmap(row)(jnp.arange(len(task.old))) * width**-0.5
-        old = 0.0 if task.first else task.make_room(context["head"])
-        return {"head": jnp.where((task.present & ~task.old)[:, None], fresh, old)}
-
-    return one_shot(
-        "add_head_rows", add, reads=("params",), later_reads=("head",), writes=("head",)
-    )
 
 
 @configurable
@@ -70,7 +43,7 @@ def cosine_margin(*, scale: float = 20.0, margin: float = 0.1, negatives: bool =
             rows = jnp.where(task.present[:, None], rows, prototypes)
             among = jnp.where(task.present.sum() == 1, task.seen, task.present)
         shifted = cosines(examples.features, rows) - margin * jax.nn.one_hot(examples.y, len(rows))
-        return cross_entropy(scale * shifted, examples.y, among)
+        return masked_cross_entropy(scale * shifted, examples.y, among)
 
     later_reads = ("prototypes",) if negatives else ()
     return Loss("cosine_margin", function=function, reads=("head",), later_reads=later_reads)
@@ -92,7 +65,8 @@ def distill(weight: float = 0.1) -> Loss:
 
 def _embed(context: Context, index: Array, key: Array) -> Examples:
     rows = jax.tree.map(lambda a: a[index], context.prepared)
-    return Examples(context.model.features(context["params"], rows), context.task.y[index], index)
+    features, sequence, attended = context.model.encode(context["params"], rows, key)
+    return Examples(features, context.task.y[index], index, sequence, attended)
 
 
 through_backbone = Feed(
@@ -123,14 +97,14 @@ def tune_adapter(
         momentum: SGD's momentum.
         weight_decay: Applies to `params` alone, so that old rows of the head still do not move.
     """
-    check_number("weight_decay", weight_decay)
-    decay = optax.add_decayed_weights(weight_decay, lambda slots: {k: k == "params" for k in slots})
     return train(
         "tune_adapter",
         *losses,
         feed=through_backbone,
         trains=("params", "head"),
-        optimiser=optax.chain(decay, one_cycle_sgd(learning_rate, momentum)),
+        optimiser=optax.chain(
+            decay(weight_decay, "params"), one_cycle_sgd(learning_rate, momentum)
+        ),
         epochs=epochs,
         batch_size=batch_size,
     )

@@ -1,15 +1,13 @@
 """Stage III: retrains the whole head on features drawn from the prototypes (Eq. 7 and 8)."""
 
-from jaxtyping import Array
-
-from tscil_jax.errors import check_count, check_number
-from tscil_jax.model import unit
+from tscil_jax.errors import check_number
+from tscil_jax.geometry import unit
 from tscil_jax.parts import configurable
-from tscil_jax.stages.adapter_tuning import cross_entropy
 from tscil_jax.stages.contract import Stage, one_shot
-from tscil_jax.stages.prototypes import sample_features
-from tscil_jax.stages.training import Examples, Feed, Loss, one_cycle_sgd, train
-from tscil_jax.state import Context
+from tscil_jax.stages.heads import cross_entropy
+from tscil_jax.stages.optimisers import one_cycle_sgd
+from tscil_jax.stages.prototypes import gaussian_feed
+from tscil_jax.stages.training import train
 
 
 @configurable
@@ -26,11 +24,6 @@ def rescale_head(*, length: float = 0.5) -> Stage:
         reads=("head",),
         writes=("head",),
     )
-
-
-def _over_seen_classes(context: Context, examples: Examples) -> Array:
-    logits = context.model.logits(context["head"], examples.features)
-    return cross_entropy(logits, examples.y, context.task.seen)
 
 
 @configurable
@@ -53,20 +46,10 @@ def retrain_classifier(
         learning_rate: The peak of the one-cycle schedule.
         momentum: SGD's momentum.
     """
-    check_count("samples_per_class", samples_per_class, most=65_536)
-
-    def draw(context: Context, index: Array, key: Array) -> Examples:
-        y = index // samples_per_class
-        return Examples(sample_features(context["prototypes"], y, key), y, index)
-
     return train(
         "retrain_classifier",
-        Loss("cross_entropy", function=_over_seen_classes, reads=("head",)),
-        feed=Feed(
-            function=draw,
-            reads=("prototypes",),
-            rows=lambda task: samples_per_class * task.seen.sum(),
-        ),
+        cross_entropy(),
+        feed=gaussian_feed(samples_per_class),
         trains=("head",),
         optimiser=one_cycle_sgd(learning_rate, momentum),
         epochs=epochs,

@@ -23,6 +23,13 @@ def union(*groups: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for group in groups for name in group))
 
 
+def check_slot_names(part: Part, *fields: str) -> None:
+    """Refuses a bare string where a tuple of slot names belongs."""
+    for field in fields:
+        if isinstance(names := getattr(part, field), str):
+            raise InputError(f"{part.name}: {field} must be a tuple, such as ({names!r},).")
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Stage(Part):
     """One phase of learning a task, as pure functions that the driver compiles and runs.
@@ -36,6 +43,7 @@ class Stage(Part):
         init: `(context, key)` to the carry, which may be any pytree.
         step: `(context, carry, batch, key)` to the next carry and a scalar loss.
         end_epoch: `(context, carry)` to the next carry.
+        until: `(context, carry)` to whether to skip the remaining epochs. It follows `end_epoch`.
         finish: `(context, carry)` to a dict of the slots written. By default that is the carry.
         reads: The slots it needs.
         later_reads: Slots it also needs from the second task on.
@@ -47,8 +55,10 @@ class Stage(Part):
         rows: The number of rows in an epoch. By default they are the task's samples.
         passes: Trips through the backbone per row: 1 to embed, 2 to train. Time estimates use it,
             and a config's `epochs` applies to the stages that train.
+        later_passes: Further trips per row from the second task on, as replay makes.
         host: Whether a one-shot stage runs without `jit` on NumPy arrays, for float64.
         finite: Whether NaN or infinity in its carry or slots stops the run.
+        keeps_samples: Whether a slot in `writes` holds series, or anything else per sample.
         members: The stages of a chain. Use `chain` to set it.
     """
 
@@ -56,6 +66,7 @@ class Stage(Part):
     init: Callable[[Context, Array], PyTree] = lambda context, key: {}
     step: Callable[[Context, PyTree, Batch, Array], tuple[PyTree, Float[Any, ""]]] | None = None
     end_epoch: Callable[[Context, PyTree], PyTree] | None = None
+    until: Callable[[Context, PyTree], Any] | None = None
     finish: Callable[[Context, PyTree], Slots] = lambda context, carry: carry
     reads: tuple[str, ...] = ()
     later_reads: tuple[str, ...] = ()
@@ -66,17 +77,17 @@ class Stage(Part):
     batch_size: int = 16
     rows: Callable[[Task], Any] = lambda task: task.size
     passes: int = 0
+    later_passes: int = 0
     host: bool = False
     finite: bool = True
+    keeps_samples: bool = False
     members: tuple["Stage", ...] | None = None
 
     def __post_init__(self) -> None:
         check_choice("when", self.when, WHEN)
         check_count("epochs", self.epochs, least=0)
         check_count("batch_size", self.batch_size, most=65_536)
-        for field in ("reads", "later_reads", "writes", "scratch"):
-            if isinstance(names := getattr(self, field), str):
-                raise InputError(f"{self.name}: {field} must be a tuple, such as ({names!r},).")
+        check_slot_names(self, "reads", "later_reads", "writes", "scratch")
         if self.host and self.step is not None:
             raise InputError(f"{self.name}: only a stage without `step` can run on the host.")
 
@@ -96,12 +107,17 @@ class Stage(Part):
         """Returns this stage built around other members or losses."""
         return super().with_parts(parts) if self.members is None else chain(*parts, name=self.name)
 
+    def __str__(self) -> str:
+        if self.members is None:
+            return repr(self)
+        return "\n  ".join([f"{self.name}:", *map(repr, self.stages)])
+
     def needs(self, first: bool) -> tuple[str, ...]:
         """Returns the slots it reads on the first task, or on a later one."""
         return union(self.reads, () if first else self.later_reads)
 
     def steps(self, task: Task) -> int:
-        """Returns how many steps it takes on `task`."""
+        """Returns how many steps it takes on `task`, if it does not stop early."""
         if self.step is None or not applies(self.when, task.first):
             return 0
         return self.epochs * -(-int(self.rows(task)) // self.batch_size)
@@ -116,6 +132,19 @@ def one_shot(name: str, function: Callable[[Context, Array], Slots], **fields: A
         **fields: Fields of `Stage`, such as `reads` and `writes`.
     """
     return Stage(name, init=function, **fields)
+
+
+def copy_slot(
+    name: str, source: str, target: str, *, scratch: bool = False, when: str = "always"
+) -> Stage:
+    """Makes a stage that copies one slot to another, which is kept unless `scratch` is true."""
+    return one_shot(
+        name,
+        lambda context, key: {target: context[source]},
+        reads=(source,),
+        when=when,
+        **{"scratch" if scratch else "writes": (target,)},
+    )
 
 
 def chain(*stages: Stage, name: str = "chain") -> Stage:
@@ -141,6 +170,7 @@ def chain(*stages: Stage, name: str = "chain") -> Stage:
         later_reads=union(slot for _, slot in _unmet(flat, set(), first=False)),
         writes=union(*(stage.writes for stage in flat)),
         scratch=union(*(stage.scratch for stage in flat)),
+        keeps_samples=any(stage.keeps_samples for stage in flat),
     )
 
 

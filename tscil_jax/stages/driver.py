@@ -71,6 +71,11 @@ class Driver:
         self.model = model
         self._runners = [_Runner(stage, seconds_per_call) for stage in self.stages]
 
+    @property
+    def compilations(self) -> dict[str, dict[str, int]]:
+        """How often each function of each stage has been compiled, by name."""
+        return {runner.stage.name: dict(runner.compilations) for runner in self._runners}
+
     def init(self, seed: int) -> State:
         """Returns the state before the first task."""
         return State({"params": _initial_params(self.model, jax.random.key(seed))})
@@ -115,13 +120,23 @@ class _Runner:
         def whole(context: Context, key: Array) -> Slots:
             return stage.finish(context, stage.init(context, key))
 
-        self.stage = stage
-        self.whole = whole if stage.host else _compile(whole)
-        self.prepare = _compile(stage.prepare) if stage.prepare else None
-        self.init = _compile(stage.init)
-        self.loop = _compile(functools.partial(_loop, stage.step))
-        self.end_epoch = _compile(stage.end_epoch) if stage.end_epoch else None
-        self.finish = _compile(stage.finish)
+        def compiled(name: str, function: Callable[..., Any] | None) -> Any:
+            def traced(*arguments: Any) -> Any:
+                self.compilations[name] += 1
+                # True float32 products, which a GPU does not give by default.
+                with jax.default_matmul_precision("highest"):
+                    return function(*arguments)  # type: ignore[misc]
+
+            return function and jax.jit(traced)
+
+        self.stage, self.compilations = stage, collections.Counter[str]()
+        self.whole = whole if stage.host else compiled("function", whole)
+        self.prepare = compiled("prepare", stage.prepare)
+        self.init = compiled("init", stage.init)
+        self.loop = compiled("step", functools.partial(_loop, stage.step))
+        self.end_epoch = compiled("end_epoch", stage.end_epoch)
+        self.until = compiled("until", stage.until)
+        self.finish = compiled("finish", stage.finish)
         self.seconds_per_call = seconds_per_call
         self.steps_per_call = 1
 
@@ -155,6 +170,8 @@ class _Runner:
                 raise self._non_finite(task, f"the loss at step {step} of {steps}")
             if self.end_epoch and step % per_epoch == 0:
                 carry = self.end_epoch(context, carry)
+            if self.until and step % per_epoch == 0 and self.until(context, carry):
+                break
             if step < steps:
                 leaves = self._checked(_flatten(carry), task, f"its carry after step {step}")
                 yield Snapshot(start.state, start.stage, step, steps, leaves, float(loss) / count)
@@ -168,7 +185,11 @@ class _Runner:
             for column in (index, np.ones(len(index), np.float32))
         ]
         numbers = np.arange(step, step + shape[0], dtype=np.int32)
-        return Batch(*columns, numbers, np.full(shape[0], steps, np.int32))  # type: ignore[call-arg]
+        columns += [
+            numbers,
+            *(np.full_like(numbers, n) for n in (steps, steps // self.stage.epochs)),
+        ]
+        return Batch(*columns)
 
     def _checked(self, tree: PyTree, task: Task, what: str) -> PyTree:
         if self.stage.finite:
@@ -202,11 +223,6 @@ def _loop(
         return carry, done + 1, total + jnp.float32(loss)
 
     return jax.lax.while_loop(unfinished, advance, (carry, jnp.int32(0), jnp.float32(0)))
-
-
-def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Jits with true float32 products, which a GPU does not give by default."""
-    return jax.jit(lambda *args: jax.default_matmul_precision("highest")(function)(*args))
 
 
 @jax.jit

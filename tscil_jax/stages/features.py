@@ -7,7 +7,7 @@ from jaxtyping import Array
 
 from tscil_jax.errors import InputError, check_number
 from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
+from tscil_jax.stages.contract import Stage, copy_slot
 from tscil_jax.state import Batch, Context, Slots
 
 
@@ -40,15 +40,16 @@ def embed_task(*, batch_size: int = 16) -> Stage:
 
 
 @configurable
+def embed_before_training(*, batch_size: int = 16) -> Stage:
+    """Writes the current model's view of a later task to the scratch slot `old_features`."""
+    stage = _embedding("embed_before_training", "params", "old_features", batch_size)
+    return dataclasses.replace(stage, when="later")
+
+
+@configurable
 def remember_old_model() -> Stage:
     """Copies `params`, as the previous task left them, to `old_params`."""
-    return one_shot(
-        "remember_old_model",
-        lambda context, key: {"old_params": context["params"]},
-        reads=("params",),
-        writes=("old_params",),
-        when="later",
-    )
+    return copy_slot("remember_old_model", "params", "old_params", when="later")
 
 
 @configurable

@@ -4,6 +4,8 @@ The `prototypes` slot is a dict with a row per class: `mean`, `axes` and `rest`.
 `axes.T @ axes + rest**2 * identity`, so it takes neither a square matrix nor centred samples.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +17,7 @@ from tscil_jax.errors import check_count
 from tscil_jax.parts import configurable
 from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.drift import DRIFT_SLOTS, apply_drift
+from tscil_jax.stages.training import Examples, Feed
 from tscil_jax.state import Context, Slots
 
 FEWEST_FOR_AXES = 10
@@ -62,6 +65,39 @@ def sample_features(
     return prototypes["mean"][y] + along_axes + prototypes["rest"][y, None] * noise[:, rank:]
 
 
+def gaussian_feed(
+    samples_per_class: int,
+    prototypes: Callable[[Context], dict[str, Array]] = lambda context: context["prototypes"],
+) -> Feed:
+    """Feeds a stage with fresh draws from every seen class's Gaussian.
+
+    Args:
+        samples_per_class: Draws in each epoch.
+        prototypes: Gives the Gaussians, which by default are the slot as it stands.
+    """
+    check_count("samples_per_class", samples_per_class, most=65_536)
+
+    def draw(context: Context, index: Array, key: Array) -> Examples:
+        y = index // samples_per_class
+        return Examples(sample_features(prototypes(context), y, key), y, index)
+
+    return Feed(
+        function=draw, reads=("prototypes",), rows=lambda task: samples_per_class * task.seen.sum()
+    )
+
+
+@configurable
+def note_arrivals() -> Stage:
+    """Writes `arrivals`: for each class the number of its task, from 1, or 0 if it is unseen."""
+
+    def note(context: Context, key: Array) -> Slots:
+        task = context.task
+        old = 0 if task.first else task.make_room(context["arrivals"])
+        return {"arrivals": jnp.where(task.present & ~task.old, task.number + 1, old)}
+
+    return one_shot("note_arrivals", note, later_reads=("arrivals",), writes=("arrivals",))
+
+
 @configurable
 def add_prototypes(*, rank: int = 32) -> Stage:
     """Eq. 6: fits a Gaussian to each of the task's classes.
@@ -69,7 +105,7 @@ def add_prototypes(*, rank: int = 32) -> Stage:
     Args:
         rank: The most eigenvectors kept of a class's covariance.
     """
-    check_count("rank", rank, most=4096)
+    check_count("rank", rank, least=0, most=4096)
 
     def add(context: Context, key: Array) -> Slots:
         task, features = context.task, context["features"]

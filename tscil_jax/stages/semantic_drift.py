@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tscil_jax.errors import check_number
+from tscil_jax.geometry import squared_distances
 from tscil_jax.parts import configurable
 from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.state import Context, Slots
@@ -18,7 +19,7 @@ def semantic_drift(
     width: float,
 ) -> Float[Array, "classes features"]:
     """Returns each mean's shift: the rows' own shifts, averaged under a Gaussian around it."""
-    squared = jax.lax.map(lambda mean: jnp.square(before - mean[None]).sum(axis=1), means)
+    squared = squared_distances(means, before)
     nearness = (jnp.exp(-squared / (2 * width**2)) + 1e-5) * weight[None]
     return nearness @ (after - before) / nearness.sum(axis=1, keepdims=True)
 

@@ -1,27 +1,43 @@
 """Gradient descent on a sum of losses, which every training stage is made of."""
 
 import dataclasses
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
-from tscil_jax.errors import InputError, check_choice, check_number
+from tscil_jax.errors import InputError, check_choice
 from tscil_jax.parts import Part, configurable
-from tscil_jax.stages.contract import WHEN, Stage, applies, union
+from tscil_jax.stages.contract import WHEN, Stage, applies, check_slot_names, union
 from tscil_jax.state import Batch, Context, Slots, Task
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """A batch as losses see it: features, classes, and the rows they came from."""
+    """A batch as losses see it.
+
+    Attributes:
+        features: One row per example.
+        y: Their classes.
+        index: The rows they came from.
+        sequence: The last layer's (batch, tokens, features), if they came through the backbone.
+        attended: Which of those tokens count.
+        batch: The step's `Batch`. The stage fills it in.
+        key: Randomness of this loss's own, new at each step. The stage fills it in.
+    """
 
     features: Float[Array, "batch features"]
     y: Int[Array, "batch"]
     index: Int[Array, "batch"]
+    sequence: Any = None
+    attended: Any = None
+    batch: Any = None
+    key: Any = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,6 +68,12 @@ class Loss(Part):
         reads: The slots it needs.
         later_reads: Slots it also needs from the second task on.
         trains_scratch: Scratch slots that the stage trains for this loss's sake.
+        tracks: Scratch slots that `update` changes.
+        start: `(context, key)` to a dict of the first values of both kinds of scratch. Without it,
+            an earlier stage must have written them.
+        update: `(context, examples)` to a dict of the tracked slots for the next step.
+        prepare: `(context)` to the `context.prepared` that this loss gets, as for `Stage`.
+        later_passes: Its own trips through the backbone per example, as for `Stage`.
         when: `always`, or only on the `first` task, or only on `later` ones.
     """
 
@@ -59,40 +81,29 @@ class Loss(Part):
     reads: tuple[str, ...] = ()
     later_reads: tuple[str, ...] = ()
     trains_scratch: tuple[str, ...] = ()
+    tracks: tuple[str, ...] = ()
+    start: Callable[[Context, Array], Slots] | None = None
+    update: Callable[[Context, Examples], Slots] | None = None
+    prepare: Callable[[Context], PyTree] | None = None
+    later_passes: int = 0
     when: str = "always"
 
     def __post_init__(self) -> None:
         check_choice("when", self.when, WHEN)
+        check_slot_names(self, "reads", "later_reads", "trains_scratch", "tracks")
 
 
-def one_cycle(step: Int[Array, ""], steps: Int[Array, ""]) -> Float[Array, ""]:
-    """Returns the share of the peak rate at `step`, on the curve of PyTorch's `OneCycleLR`.
-
-    It rises from 1/25 over the first 30% of the steps, then falls to 1/250,000. Optax's schedule
-    is a step later and needs `steps` at compile time.
-    """
-
-    def anneal(start: float, end: float, share: Array) -> Array:
-        return end + (start - end) * (1 + jnp.cos(jnp.pi * share)) / 2
-
-    at, last = jnp.float32(step), jnp.float32(steps) - 1
-    peak = 0.3 * (last + 1) - 1
-    rising = anneal(1 / 25, 1, at / peak)
-    return jnp.where(at <= peak, rising, anneal(1, 1 / 250_000, (at - peak) / (last - peak)))
+def check_losses(losses: tuple[Any, ...]) -> None:
+    """Refuses anything but one or more losses with different names."""
+    if not losses or not all(isinstance(loss, Loss) for loss in losses):
+        raise InputError(f"it needs one or more losses, such as cosine_margin(), not {losses!r}.")
+    names = [loss.name for loss in losses]
+    for repeated in (name for name in names if names.count(name) > 1):
+        raise InputError(f"two losses are named {repeated!r}. Rename one with loss.named(...).")
 
 
-def one_cycle_sgd(learning_rate: float, momentum: float) -> optax.GradientTransformationExtraArgs:
-    """SGD with constant momentum, whose rate peaks at `learning_rate`."""
-    check_number("learning_rate", learning_rate, positive=True)
-    check_number("momentum", momentum, below=1)
-    trace = optax.trace(momentum)
-
-    def update(gradients: Any, state: Any, params: Any = None, **position: Any) -> Any:
-        direction, state = trace.update(gradients, state)
-        rate = learning_rate * one_cycle(position["step"], position["steps"])
-        return jax.tree.map(lambda leaf: -rate * leaf, direction), state
-
-    return optax.GradientTransformationExtraArgs(trace.init, update)
+def _own_key(key: Array, loss: Loss) -> Array:
+    return jax.random.fold_in(key, np.uint32(zlib.crc32(loss.name.encode())))
 
 
 @configurable
@@ -116,51 +127,76 @@ def train(
         epochs: Passes over the rows.
         batch_size: Rows per step.
     """
-    if not losses or not all(isinstance(loss, Loss) for loss in losses):
-        raise InputError(f"it needs one or more losses, such as cosine_margin(), not {losses!r}.")
+    check_losses(losses)
     optimiser = optax.with_extra_args_support(optimiser)
 
     def active(first: bool) -> list[Loss]:
         return [loss for loss in losses if applies(loss.when, first)]
 
-    def trained(first: bool) -> tuple[str, ...]:
-        return union(trains, *(loss.trains_scratch for loss in active(first)))
-
     def needs(first: bool) -> tuple[str, ...]:
-        return union(feed.reads, trained(first), *(loss.reads for loss in active(first)))
+        given = ((*loss.trains_scratch, *loss.tracks) for loss in active(first) if not loss.start)
+        return union(feed.reads, trains, *given, *(loss.reads for loss in active(first)))
+
+    def prepare(context: Context) -> PyTree:
+        own = {
+            loss.name: loss.prepare(context) for loss in active(context.task.first) if loss.prepare
+        }
+        return feed.prepare(context) if feed.prepare else None, own
 
     def init(context: Context, key: Array) -> PyTree:
-        slots = {slot: context[slot] for slot in trained(context.task.first)}
-        return slots, optimiser.init(slots)
+        applying = active(context.task.first)
+        for loss in applying:
+            if loss.start:
+                started = loss.start(context, _own_key(key, loss))
+                context = context.replace(slots=context.slots | started)
+        trained = union(trains, *(loss.trains_scratch for loss in applying))
+        slots = {slot: context[slot] for slot in trained}
+        tracked = {slot: context[slot] for loss in applying for slot in loss.tracks}
+        return slots, optimiser.init(slots), tracked
 
-    def objective(slots: Slots, context: Context, batch: Batch, key: Array) -> Array:
-        context = context.replace(slots=context.slots | slots)
+    def objective(slots: Slots, context: Context, batch: Batch, key: Array) -> tuple[Array, Slots]:
+        shared, own = context.prepared or (None, {})
+        context = context.replace(slots=context.slots | slots, prepared=shared)
         examples = feed.function(context, batch.index, key)
-        total = sum(loss.function(context, examples) for loss in active(context.task.first))
-        return jnp.sum(total * batch.weight) / batch.weight.sum()
+        total, tracked = jnp.zeros(batch.weight.shape), {}
+        for loss in active(context.task.first):
+            view = context.replace(prepared=own.get(loss.name, shared))
+            given = dataclasses.replace(examples, batch=batch, key=_own_key(key, loss))
+            values = loss.function(view, given)
+            if jnp.shape(values) not in ((), total.shape):
+                raise InputError(
+                    f"{loss.name} must return one value per example, of shape {total.shape}, but "
+                    f"returned {jnp.shape(values)}. Sum over the other axes."
+                )
+            total += values
+            tracked |= loss.update(view, given) if loss.update else {}
+        return jnp.sum(total * batch.weight) / batch.weight.sum(), tracked
 
     def step(context: Context, carry: PyTree, batch: Batch, key: Array) -> tuple[PyTree, Array]:
-        slots, moments = carry
-        loss, gradients = jax.value_and_grad(objective)(slots, context, batch, key)
+        slots, moments, tracked = carry
+        context = context.replace(slots=context.slots | tracked)
+        gradient = jax.value_and_grad(objective, has_aux=True)
+        (loss, changed), gradients = gradient(slots, context, batch, key)
         updates, moments = optimiser.update(
             gradients, moments, slots, step=batch.step, steps=batch.steps
         )
-        return (optax.apply_updates(slots, updates), moments), loss
+        return (optax.apply_updates(slots, updates), moments, tracked | changed), loss
 
     whens = {loss.when for loss in losses}
     return Stage(
         name,
-        prepare=feed.prepare,
+        prepare=prepare if feed.prepare or any(loss.prepare for loss in losses) else None,
         init=init,
         step=step,
-        finish=lambda context, carry: carry[0],
+        finish=lambda context, carry: carry[0] | carry[2],
         reads=needs(first=True),
         later_reads=union(needs(first=False), *(loss.later_reads for loss in active(first=False))),
         writes=trains,
-        scratch=union(*(loss.trains_scratch for loss in losses)),
+        scratch=union(*((*loss.trains_scratch, *loss.tracks) for loss in losses)),
         when=whens.pop() if len(whens) == 1 else "always",
         epochs=epochs,
         batch_size=batch_size,
         rows=feed.rows,
         passes=feed.passes,
+        later_passes=sum(loss.later_passes for loss in losses),
     )

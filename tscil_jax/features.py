@@ -1,0 +1,184 @@
+"""Ways to embed series. Each decides what the `params` slot holds, and so what can be trained."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import traverse_util
+from jaxtyping import Array, PyTree
+
+from tscil_jax.backbones.adapter import Adapter, BiasedAdapter
+from tscil_jax.backbones.backbone import Backbone, Encoding
+from tscil_jax.backbones.cnn import INPUT_NORMS, Cnn, Untrained
+from tscil_jax.backbones.scale_shift import SCALE_SHIFT, initial_pairs
+from tscil_jax.errors import InputError, check_choice, check_count, check_number
+from tscil_jax.model import Features
+from tscil_jax.parts import configurable
+
+__all__ = [
+    "Features",
+    "adapter",
+    "beside_frozen",
+    "biased_adapter",
+    "cnn",
+    "frozen",
+    "scale_and_shift",
+    "trainable",
+    "whole_backbone",
+]
+
+_FIXED = ("front_end", "positions")
+"""MOMENT's table of sines, which is stored among its weights but is not one."""
+
+
+def _from_encoder(name: str, encode: Callable[..., Encoding], **fields: Any) -> Features:
+    def apply(backbone: Any, params: PyTree, x: Any, pooling: str) -> Array:
+        return encode(backbone, params, x, pooling, None).features
+
+    return Features(name, apply=apply, encode=encode, **fields)
+
+
+def _in_each_block(name: str, module: nn.Module) -> Features:
+    def init(backbone: Backbone, key: Array) -> PyTree:
+        shape = backbone.network.shape
+        stream = jnp.zeros((1, shape.width))
+        keys = jax.random.split(key, shape.layers)
+        return jax.vmap(lambda key: module.init(key, stream)["params"])(keys)
+
+    def encode(backbone: Backbone, params: PyTree, x: Any, pooling: str, key: Any) -> Encoding:
+        def hook(layer: int, stream: Array) -> Any:
+            own = {"params": jax.tree.map(lambda a: a[layer], params)}
+            return module.apply(
+                own, stream, None if key is None else jax.random.fold_in(key, layer)
+            )
+
+        return backbone.encode(x, pooling, hook)
+
+    return _from_encoder(name, encode, init=init, prepare=Backbone.begin)
+
+
+@configurable
+def frozen() -> Features:
+    """The backbone's own features, with nothing to train."""
+    return _from_encoder(
+        "frozen",
+        lambda backbone, params, x, pooling, key: backbone.encode(x, pooling),
+        init=lambda backbone, key: {},
+        passes=(1, 1),
+    )
+
+
+@configurable
+def adapter(*, width: int = 64, scale: float = 1.0) -> Features:
+    """The backbone's features, with one adapter beside each feed-forward layer (Eq. 2).
+
+    Args:
+        width: The bottleneck's width.
+        scale: The paper's s.
+    """
+    check_count("width", width, most=4096)
+    check_number("scale", scale, positive=True)
+    return _in_each_block("adapter", Adapter(width, scale))
+
+
+@configurable
+def biased_adapter(*, width: int = 64, scale: float = 0.1, dropout: float = 0.1) -> Features:
+    """Like `adapter`, but with the biases and dropout that Adam-adapter and SSIAT give theirs.
+
+    Args:
+        width: The bottleneck's width.
+        scale: What its output is multiplied by.
+        dropout: The share of the bottleneck that training drops.
+    """
+    check_count("width", width, most=4096)
+    check_number("scale", scale, positive=True)
+    check_number("dropout", dropout, below=1)
+    return _in_each_block("biased_adapter", BiasedAdapter(width, scale, dropout))
+
+
+@configurable
+def scale_and_shift() -> Features:
+    """SSF: a scale and a shift after the patch embedding and each encoder norm and matrix."""
+
+    def init(backbone: Backbone, key: Array) -> PyTree:
+        encoder = backbone.variables["params"]["encoder"]
+        return initial_pairs(encoder, backbone.network.shape.width, key)
+
+    def encode(backbone: Backbone, params: PyTree, x: Any, pooling: str, key: Any) -> Encoding:
+        variables = backbone.variables | {SCALE_SHIFT: {"encoder": params}}
+        return backbone.replace(variables=variables).encode(x, pooling)
+
+    return _from_encoder("scale_and_shift", encode, init=init)
+
+
+@configurable
+def whole_backbone() -> Features:
+    """The features of a float32 copy of the backbone, every weight of which can be trained."""
+
+    def init(backbone: Backbone, key: Array) -> PyTree:
+        weights = traverse_util.flatten_dict(backbone.variables["params"])
+        copied = {path: a.astype(jnp.float32) for path, a in weights.items() if path != _FIXED}
+        return traverse_util.unflatten_dict(copied)
+
+    def encode(backbone: Backbone, params: PyTree, x: Any, pooling: str, key: Any) -> Encoding:
+        weights = traverse_util.flatten_dict(backbone.variables["params"])
+        for path, trained in traverse_util.flatten_dict(params).items():
+            weights[path] = trained.astype(weights[path].dtype)
+        variables = {"params": traverse_util.unflatten_dict(weights)}
+        return backbone.replace(variables=variables).encode(x, pooling)
+
+    return _from_encoder("whole_backbone", encode, init=init, passes=(1, 3))
+
+
+@configurable
+def trainable(*, weights: str = "all") -> Features:
+    """For a method that does not care what it trains. With `backbone=cnn` this becomes `cnn`.
+
+    Args:
+        weights: `all` for `whole_backbone`, or `adapters` for `adapter`.
+    """
+    check_choice("weights", weights, ("all", "adapters"))
+    return (whole_backbone() if weights == "all" else adapter()).named("trainable")
+
+
+@configurable
+def beside_frozen(*tuned: Features) -> Features:
+    """The frozen backbone's features, followed by those of `tuned`. Training sees only the latter.
+
+    Args:
+        *tuned: One way to embed.
+    """
+    if len(tuned) != 1 or not isinstance(tuned[0], Features) or tuned[0].encode is None:
+        raise InputError(f"it takes one `Features` that has `encode`, not {tuned!r}.")
+    (inner,) = tuned
+
+    def apply(backbone: Backbone, params: PyTree, x: Any, pooling: str) -> Array:
+        return jnp.hstack([backbone(x, pooling), inner.apply(backbone, params, x, pooling)])
+
+    passes = (inner.passes[0] + 1, inner.passes[1])
+    return dataclasses.replace(inner, name="beside_frozen", apply=apply, passes=passes)
+
+
+@configurable
+def cnn(*, input_norm: str = "instance", dropout: float = 0.0) -> Features:
+    """A convolutional network trained from scratch. It mixes the channels, so pooling has no say.
+
+    Args:
+        input_norm: `instance` standardises each channel over time, `layer` each step over the
+            channels, and `none` nothing.
+        dropout: The share of each block's output that training drops.
+    """
+    check_choice("input_norm", input_norm, INPUT_NORMS)
+    check_number("dropout", dropout, below=1)
+    module = Cnn(input_norm, dropout)
+
+    def init(backbone: Untrained, key: Array) -> PyTree:
+        return module.init(key, jnp.zeros((1, backbone.channels, 16)), None)["params"]
+
+    def encode(backbone: Untrained, params: PyTree, x: Any, pooling: str, key: Any) -> Any:
+        return module.apply({"params": params}, x, key)
+
+    return _from_encoder("cnn", encode, init=init, passes=(1, 3), from_scratch=True)

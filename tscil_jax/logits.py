@@ -1,0 +1,32 @@
+"""Ways to score classes, given the `head` slot."""
+
+from jaxtyping import Array
+
+from tscil_jax.errors import check_number
+from tscil_jax.geometry import cosines
+from tscil_jax.model import Logits
+from tscil_jax.parts import configurable
+
+__all__ = ["Logits", "classifier", "linear"]
+
+
+@configurable
+def classifier(*, cosine: bool = True, scale: float = 20.0) -> Logits:
+    """Scores each class by one row of the `head` slot, without bias.
+
+    Args:
+        cosine: Whether scores are scaled cosines. If not, they are the plain products of Eq. 8.
+        scale: What cosines are multiplied by.
+    """
+    check_number("scale", scale, positive=True)
+
+    def apply(head: Array, features: Array) -> Array:
+        return scale * cosines(features, head) if cosine else features @ head.T
+
+    return Logits("classifier", apply=apply)
+
+
+@configurable
+def linear() -> Logits:
+    """Scores each class by one row of the `head` slot, whose last column is the bias."""
+    return Logits("linear", apply=lambda head, x: x @ head[:, :-1].T + head[None, :, -1])

@@ -1,0 +1,81 @@
+"""A replay memory: the `memory` slot, a dict of series `x` and their classes `y`, -1 if free."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from tscil_jax.batching import pad_rows
+from tscil_jax.errors import InputError, check_number
+from tscil_jax.parts import configurable
+from tscil_jax.stages.contract import Stage, one_shot
+from tscil_jax.stages.heads import seen_class_loss
+from tscil_jax.stages.ranking import first_rows
+from tscil_jax.stages.training import Examples
+from tscil_jax.state import Context, Slots
+
+
+@configurable
+def reserve_memory(*, share: float = 0.05) -> Stage:
+    """Makes room for a share of the stream's samples, all of it from the first task on.
+
+    Args:
+        share: Of a class's mean size. It is rounded down, but not to zero, and multiplied by the
+            number of classes that the stream is known to have.
+    """
+    check_number("share", share, positive=True)
+    if share > 1:
+        raise InputError(f"share must be at most 1, as 0.05 is 5%, not {share!r}.")
+
+    def reserve(context: Context, key: Array) -> Slots:
+        task = context.task
+        memory = {"x": task.x[:0], "y": task.y[:0]} if task.first else context["memory"]
+        if memory["x"].shape[1:] != task.x.shape[1:]:
+            raise InputError(
+                f"The memory holds series of shape {memory['x'].shape[1:]}, but this task's are "
+                f"{task.x.shape[1:]}. Pad all tasks to one length with NaN."
+            )
+        # 0.05 is not exact, and must not turn 5% of 360 into 17.
+        per_class = max(int(share * float(task.class_size) + 1e-6), 1)
+        rows = max(per_class * int(task.planned_classes), len(memory["y"]))
+        y = np.pad(memory["y"], (0, rows - len(memory["y"])), constant_values=-1)
+        return {"memory": {"x": pad_rows(memory["x"], rows), "y": y}}
+
+    return one_shot(
+        "reserve_memory",
+        reserve,
+        later_reads=("memory",),
+        writes=("memory",),
+        host=True,
+        finite=False,
+        keeps_samples=True,
+    )
+
+
+def pooled_classes(context: Context) -> Int[Array, "pool"]:
+    """Returns the classes of the memory's rows and then of the task's, with -1 for no sample."""
+    task = context.task
+    return jnp.concatenate([context["memory"]["y"], jnp.where(task.weight > 0, task.y, -1)])
+
+
+def refilled(context: Context, index: Int[Array, "memory"]) -> Slots:
+    """Returns the `memory` slot made of some rows of the pool that `pooled_classes` lists."""
+    x = jnp.concatenate([context["memory"]["x"], context.task.x])
+    return {"memory": {"x": x[index], "y": pooled_classes(context)[index]}}
+
+
+def replay_losses(
+    context: Context,
+    examples: Examples,
+    score: Float[Array, "memory"],
+    allowed: Bool[Array, "memory"],
+) -> tuple[Float[Array, ""], Int[Array, ""]]:
+    """Replays a batch's worth of the allowed rows, lowest score first.
+
+    Returns:
+        The sum of their cross-entropies, and their number.
+    """
+    memory = context["memory"]
+    index, real = first_rows(score, allowed & (memory["y"] >= 0), len(examples.y))
+    features = context.model.encode(context["params"], memory["x"][index], examples.key).features
+    losses = seen_class_loss(context, features, jnp.maximum(memory["y"][index], 0))
+    return jnp.where(real, losses, 0.0).sum(), real.sum()

@@ -1,0 +1,66 @@
+"""Optimisers whose rate follows a stage's progress, so that one compilation serves any length."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int
+
+from tscil_jax.errors import check_number
+
+Schedule = Callable[[Int[Array, ""], Int[Array, ""]], Float[Array, ""]]
+"""From a step's number and the number of steps, to the share of the peak rate."""
+
+
+def one_cycle(step: Int[Array, ""], steps: Int[Array, ""]) -> Float[Array, ""]:
+    """Returns the share of the peak rate at `step`, on the curve of PyTorch's `OneCycleLR`.
+
+    It rises from 1/25 over the first 30% of the steps, then falls to 1/250,000. Optax's schedule
+    is a step later and needs `steps` at compile time.
+    """
+
+    def anneal(start: float, end: float, share: Array) -> Array:
+        return end + (start - end) * (1 + jnp.cos(jnp.pi * share)) / 2
+
+    at, last = jnp.float32(step), jnp.float32(steps) - 1
+    peak = 0.3 * (last + 1) - 1
+    rising = anneal(1 / 25, 1, at / peak)
+    return jnp.where(at <= peak, rising, anneal(1, 1 / 250_000, (at - peak) / (last - peak)))
+
+
+def by_epoch(share: Callable[[Array], Array], epochs: int) -> Schedule:
+    """Makes a schedule of a function of the epoch's number, counted from 0."""
+    return lambda step, steps: share(jnp.float32(step // (steps // epochs)))
+
+
+def scheduled(
+    direction: optax.GradientTransformation, learning_rate: float, schedule: Schedule
+) -> optax.GradientTransformationExtraArgs:
+    """Descends along what `direction` makes of the gradients, at a rate that follows `schedule`."""
+    check_number("learning_rate", learning_rate, positive=True)
+
+    def update(gradients: Any, state: Any, params: Any = None, **position: Any) -> Any:
+        ascent, state = direction.update(gradients, state, params)
+        rate = learning_rate * schedule(position["step"], position["steps"])
+        return jax.tree.map(lambda leaf: -rate * leaf, ascent), state
+
+    return optax.GradientTransformationExtraArgs(direction.init, update)
+
+
+def with_momentum(momentum: float) -> optax.GradientTransformation:
+    """SGD's direction, as in PyTorch."""
+    check_number("momentum", momentum, below=1)
+    return optax.trace(momentum)
+
+
+def decay(weight_decay: float, slot: str) -> optax.GradientTransformation:
+    """Adds a multiple of one slot to its gradient."""
+    check_number("weight_decay", weight_decay)
+    return optax.add_decayed_weights(weight_decay, lambda slots: {k: k == slot for k in slots})
+
+
+def one_cycle_sgd(learning_rate: float, momentum: float) -> optax.GradientTransformationExtraArgs:
+    """SGD with constant momentum, whose rate peaks at `learning_rate`."""
+    return scheduled(with_momentum(momentum), learning_rate, one_cycle)
