@@ -10,6 +10,7 @@ steps. Each figure is a median. It exits with 1 if a step costs over 1.5 times i
 
 import argparse
 import contextlib
+import dataclasses
 import statistics
 import sys
 import time
@@ -47,12 +48,12 @@ def timed(function):
 
 def step_turns(method, stage, backbone, first):
     """Yields the seconds per step of each epoch after the first, through the driver."""
-    idle = method.replace(stage.name, stage._with(epochs=0)).driver(backbone)
+    idle = method.replace(stage.name, dataclasses.replace(stage, epochs=0)).driver(backbone)
     state = idle.init(seed=0)
     for number in range(0 if first else 2):
         state = idle.learn(state, make_task(number, 48), seed=0)
     task = make_task(0 if first else 2, SAMPLES)
-    endless = method.replace(stage.name, stage._with(epochs=1000, until=None)).chain
+    endless = method.replace(stage.name, dataclasses.replace(stage, epochs=1000, until=None)).chain
     snapshots = stages.Driver(endless, idle.model).snapshots(stages.Snapshot(state), task, seed=0)
     number, steps = method.chain.stages.index(stage), stage.steps(task) // stage.epochs
     epochs = (s for s in snapshots if s.stage == number and s.step and s.step % steps == 0)

@@ -1,4 +1,4 @@
-"""Generated data and command lines for tests."""
+"""Generated data and command lines for tests, and a search for samples in stored arrays."""
 
 import numpy as np
 
@@ -16,3 +16,16 @@ def waves(per_class, classes=6, seed=0, channels=2, length=48):
 
 def flags(overrides):
     return [f"--config.{key}={value}" for key, value in overrides.items()]
+
+
+def holds_a_row(arrays, rows):
+    """Says whether any run of stored numbers is parallel to one of `rows`, along either axis."""
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    for array in arrays:
+        for flat in (np.ravel(array), np.ravel(array.T)):
+            if flat.size >= rows.shape[1]:
+                runs = np.lib.stride_tricks.sliding_window_view(flat, rows.shape[1])
+                lengths = np.linalg.norm(runs, axis=1, keepdims=True) + 1e-30
+                if np.abs(runs @ rows.T / lengths).max() > 0.9999:
+                    return True
+    return False

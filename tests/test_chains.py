@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 
 from tests.samples import NO_DRIFT
-from tscil_jax import InputError, stages
-from tscil_jax.methods import Method, ptms_tscil
+from tscil_jax import InputError, features, stages
+from tscil_jax.methods import METHODS, Method, ptms_tscil
 
 
 def options(method):
@@ -83,3 +83,62 @@ def test_a_stage_edited_by_hand_is_not_rebuilt_from_its_factory():
 
 def test_a_method_prints_its_stages_losses_and_options():
     assert "  tune_adapter(cosine_margin(scale=20.0, margin=0.1" in str(ptms_tscil())
+
+
+def names(method):
+    return [part.name for part in method.walk()]
+
+
+def test_stages_and_losses_are_replaced_and_inserted_by_name():
+    method, again = ptms_tscil(), stages.rescale_head().named("again")
+    place = names(method).index("rescale_head")
+    assert names(method.insert_before("rescale_head", again))[place] == "again"
+    assert names(method.insert_after("rescale_head", again))[place + 1] == "again"
+    swapped = method.configure({"tune_adapter": {"epochs": 3}}).replace(
+        "cosine_margin", stages.cross_entropy(local=True)
+    )
+    assert names(swapped) == [n.replace("cosine_margin", "cross_entropy") for n in names(method)]
+    assert options(swapped)["tune_adapter"]["epochs"] == 3
+    assert method.replace("adapter", features.biased_adapter()).features.name == "biased_adapter"
+    assert names(method) == names(ptms_tscil())
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda m: m.replace("distil", stages.replay()), "Did you mean 'distill'"),
+        (lambda m: m.replace("distill", stages.replay()), "reads the slot 'memory'"),
+        (lambda m: m.replace("distill", stages.embed_task()), "needs one or more losses"),
+        (lambda m: m.insert_after("embed_task", stages.distill()), "inside a training stage"),
+        (lambda m: m.insert_after("embed_task", stages.add_mean_rows), "Call a factory first"),
+        (lambda m: m.insert_after("distill", stages.distill()), "two losses are named 'distill'"),
+        (lambda m: m.replace("adapter", stages.embed_task()), "one of their kind"),
+    ],
+)
+def test_an_edit_that_makes_no_sense_is_refused(edit, message):
+    with pytest.raises(InputError, match=message):
+        edit(ptms_tscil())
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped", "added"),
+    [
+        ("ptms_base", {*NO_DRIFT, "rescale_head", "retrain_classifier"}, set()),
+        ("ptms_uct", set(NO_DRIFT), set()),
+        ("ptms_no_update", set(NO_DRIFT), set()),
+        ("ptms_uct_dcn", set(), set()),
+        ("ptms_s1_s2", set(), set()),
+        ("ptms_sdc", set(NO_DRIFT), {"compensate_drift"}),
+        ("ptms_s1_only", {"refine_drift_network"}, set()),
+        ("ptms_s2_only", {"drift_loss"}, set()),
+        ("ptms_s1_loss_s2", set(), {"restart_drift_network"}),
+    ],
+)
+def test_an_ablation_differs_by_the_parts_it_names(name, dropped, added):
+    whole, variant = (set(names(method.chain)) for method in (ptms_tscil(), METHODS[name]()))
+    assert (whole - variant, variant - whole) == (dropped, added)
+
+
+def test_a_chain_prints_a_stage_to_a_line():
+    chain = stages.chain(stages.embed_task(), stages.chain(stages.add_mean_rows()), name="mine")
+    assert str(chain) == "mine:\n  embed_task(batch_size=16)\n  add_mean_rows()"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.samples import NO_DRIFT, waves
 from tscil_jax import Task, stages
+from tscil_jax.geometry import cosines
 from tscil_jax.methods import ptms_tscil
-from tscil_jax.model import cosines
 from tscil_jax.stages.prototypes import fit_gaussian, sample_features
 from tscil_jax.state import Context
 

@@ -9,9 +9,11 @@ from tscil_jax import Task, stages
 from tscil_jax.backbones.t5 import T5Shape, relative_buckets
 from tscil_jax.backbones.verify import relative_error
 from tscil_jax.batching import pad_rows
-from tscil_jax.model import Model, adapter, classifier
+from tscil_jax.features import adapter
+from tscil_jax.logits import classifier
+from tscil_jax.model import Model
 from tscil_jax.stages.drift import apply_drift
-from tscil_jax.stages.training import one_cycle
+from tscil_jax.stages.optimisers import one_cycle
 from tscil_jax.state import Batch, Context, State
 
 CASES = ("moment_micro", "moment_small", "bolt_micro", "bolt_tiny")

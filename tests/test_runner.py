@@ -7,7 +7,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 
-from tests.samples import waves
+from tests.samples import holds_a_row, waves
 from tscil_jax import InputError, NonFiniteError, load_checkpoint, load_config, run, stages
 from tscil_jax.backbones.network import FLAN_SHAPES
 from tscil_jax.experiment import workload
@@ -44,7 +44,15 @@ def final_features(finished, backbone, x, slot="params"):
 
 def test_results_have_the_documented_form(finished):
     saved = results(finished)
-    assert saved.keys() == {"format_version", "config", "environment", "data", "runs", "summary"}
+    assert saved.keys() == {
+        "format_version",
+        "config",
+        "environment",
+        "data",
+        "runs",
+        "summary",
+        "storage",
+    }
     assert saved["data"].items() >= {"train_size": 72, "test_size": 72, "shape": [2, 48]}.items()
     assert saved["config"]["options"]["tune_adapter"]["epochs"] == 3
     for seed, entry in enumerate(saved["runs"]):
@@ -77,19 +85,6 @@ def test_the_last_scores_follow_from_the_checkpoint_alone(finished, backbone):
     real = np.stack([features[y == label].mean(axis=0) for label in order[:4]])
     distance = np.square(real - kept["prototypes"]["mean"][:4]).sum()
     assert entry["prototype_distance"][-1] == pytest.approx(distance, rel=1e-3)
-
-
-def holds_a_row(arrays, rows):
-    """Says whether any run of stored numbers is parallel to one of `rows`, along either axis."""
-    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    for array in arrays:
-        for flat in (np.ravel(array), np.ravel(array.T)):
-            if flat.size >= rows.shape[1]:
-                runs = np.lib.stride_tricks.sliding_window_view(flat, rows.shape[1])
-                lengths = np.linalg.norm(runs, axis=1, keepdims=True) + 1e-30
-                if np.abs(runs @ rows.T / lengths).max() > 0.9999:
-                    return True
-    return False
 
 
 def test_a_finished_checkpoint_holds_no_series_and_no_feature_row(finished, backbone):

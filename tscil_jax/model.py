@@ -81,7 +81,7 @@ class Model(struct.PyTreeNode):
         params: PyTree,
         x: Float[Array, "samples channels time"],
         index: Int[Array, "rows"],
-        count: Int[Array, ""],
+        count: Int[Array, ""] | int,
     ) -> Float[Array, "rows features"]:
         """Embeds `x[index[:count]]` a few at a time, with no gradient. Other rows mean nothing.
 

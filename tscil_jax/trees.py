@@ -13,10 +13,16 @@ def count_bytes(tree: PyTree) -> int:
 
 def same(a: PyTree, b: PyTree) -> bool:
     """Says whether two trees hold exactly the same values. NaN equals NaN."""
-    (left, structure), (right, other) = jax.tree.flatten(a), jax.tree.flatten(b)
-    return structure == other and all(
-        x is y or np.array_equal(x, y, equal_nan=True) for x, y in zip(left, right, strict=True)
-    )
+    return first_difference(a, b) is None
+
+
+def first_difference(a: PyTree, b: PyTree) -> str | None:
+    """Returns the path of the first leaf that one tree lacks or has otherwise, if there is one."""
+    a, b = by_path(a), by_path(b)
+    for path in a | b:
+        if path not in a or path not in b or not np.array_equal(a[path], b[path], equal_nan=True):
+            return path
+    return None
 
 
 def by_path(tree: PyTree) -> dict[str, PyTree]:

@@ -9,7 +9,7 @@ UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 """PyTorch's default for a linear layer: uniform within one over the root of the input width."""
 
 
-def drop(x: Array, rate: float, key: Array | None, site: int = 0) -> Array:
+def drop(x: Array, rate: float, key: Array | None, site: Array | int = 0) -> Array:
     """Dropout, which is off without a key. Each `site` draws its own mask from the one key."""
     if key is None or rate == 0:
         return x

@@ -15,8 +15,9 @@ def modulate(layer: nn.Module, x: Float[Array, "*rows width"]) -> Float[Array, "
     """Applies the layer's pair, if it was given one."""
     if not layer.has_variable(SCALE_SHIFT, "scale"):
         return x
-    scale, shift = (layer.get_variable(SCALE_SHIFT, name) for name in ("scale", "shift"))
-    return x * jax.lax.broadcast_to_rank(scale, x.ndim) + jax.lax.broadcast_to_rank(shift, x.ndim)
+    pair = layer.variables[SCALE_SHIFT]
+    scale, shift = (jax.lax.broadcast_to_rank(pair[name], x.ndim) for name in ("scale", "shift"))
+    return x * scale + shift
 
 
 def initial_pairs(encoder: dict[str, Any], width: int, key: Array) -> dict[str, Any]:

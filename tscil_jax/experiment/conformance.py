@@ -22,7 +22,7 @@ from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, save_ch
 from tscil_jax.methods import METHODS, Method
 from tscil_jax.stages import Driver, Snapshot, Stage, chain
 from tscil_jax.state import State, Task
-from tscil_jax.trees import by_path, same
+from tscil_jax.trees import by_path, first_difference, same
 
 _CHANNELS, _STEPS, _SEED = 2, 40, 0
 
@@ -127,7 +127,7 @@ def _tasks() -> Iterator[Task]:
         y = 2 * number + np.arange(22 + 2 * number) % 2
         clean = np.sin(np.linspace(0, 6, _STEPS) * (1 + y[:, None, None]))
         x = (clean + 0.3 * rng.normal(size=(len(y), _CHANNELS, _STEPS))).astype(np.float32)
-        yield Task.create(x, y, number=number, old_classes=2 * number, classes=6, class_size=40)
+        yield Task.create(x, y, number=number, old_classes=2 * number, classes=6, class_size=12)
 
 
 def _record(driver: Driver) -> Iterator[_Run]:
@@ -144,7 +144,7 @@ def _record(driver: Driver) -> Iterator[_Run]:
                 inside.append(snapshot)
                 continue
             start = Snapshot(state, snapshot.stage - 1)
-            if path := _difference(copy, given(state, task)):
+            if path := first_difference(copy, given(state, task)):
                 raise StageError(
                     f"{driver.stages[start.stage].name} changed its input {path} in place. Copy "
                     "what you change, and return it."
@@ -162,15 +162,11 @@ def _slots(state: State) -> dict[str, PyTree]:
     return state.kept | state.scratch
 
 
-def _difference(a: PyTree, b: PyTree) -> str | None:
-    """Returns the path of the first array that differs, if one does."""
-    a, b = by_path(a), by_path(b)
-    return next((path for path in a | b if not same(a.get(path), b.get(path))), None)
-
-
 def _check_repeats(stage: Stage, runs: list[_Run], driver: Driver) -> None:
     for run in runs:
-        if path := _difference(_slots(run.end.state), _slots(_finish(driver, run.start, run.task))):
+        if path := first_difference(
+            _slots(run.end.state), _slots(_finish(driver, run.start, run.task))
+        ):
             raise StageError(
                 f"{stage.name} is not deterministic: a second run gave another {path}. Take all "
                 "randomness from `key`, and keep nothing outside the slots and the carry."
@@ -202,7 +198,7 @@ def _check_movement(stage: Stage, runs: list[_Run], frozen: Sequence[str]) -> No
 def _check_compilations(stage: Stage, runs: list[_Run], counts: dict[str, int]) -> None:
     later = [by_path(_slots(run.end.state)) for run in runs if not run.task.first]
     for path in later[0] if later else ():
-        shapes = [np.shape(slots.get(path)) for slots in later]
+        shapes = [np.shape(slots.get(path, ())) for slots in later]
         if path.partition("/")[0] in (*stage.writes, *stage.scratch) and len(set(shapes)) > 1:
             raise StageError(
                 f"{stage.name} changed the shape of {path} from {shapes[0]} to {shapes[1]} between "
@@ -226,7 +222,7 @@ def _check_resumes(stage: Stage, run: _Run, driver: Driver) -> None:
             return load_checkpoint(folder).snapshot  # type: ignore[union-attr]
 
     resumed = reloaded(Snapshot(_finish(driver, reloaded(run.middle), run.task)))
-    if path := _difference(_slots(run.end.state), _slots(resumed.state)):
+    if path := first_difference(_slots(run.end.state), _slots(resumed.state)):
         raise StageError(
             f"{stage.name} gave another {path} after a checkpoint. Keep all that changes in the "
             "slots and the carry, and do not rely on a slot being a JAX array."

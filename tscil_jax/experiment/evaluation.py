@@ -50,7 +50,7 @@ class Evaluator:
         method that keeps no prototypes. `on_share` is told how much is done, from 0 to 1.
         """
         params, head = jax.device_put((state.kept["params"], state.kept["head"]))
-        if not same(params, self._params):
+        if self._params is None or not same(params, self._params):
             self._params, self._known = params, {}
         stream = self.stream
         seen = np.int32(stream.classes_before(task + 1))

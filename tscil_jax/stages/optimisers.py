@@ -35,16 +35,19 @@ def by_epoch(share: Callable[[Array], Array], epochs: int) -> Schedule:
     return lambda step, steps: share(jnp.float32(step // (steps // epochs)))
 
 
+def _descend(direction: Any, rate: Array, gradients: Any, state: Any, params: Any) -> Any:
+    ascent, state = direction.update(gradients, state, params)
+    return jax.tree.map(lambda leaf: -rate * leaf, ascent), state
+
+
 def scheduled(
     direction: optax.GradientTransformation, learning_rate: float, schedule: Schedule
 ) -> optax.GradientTransformationExtraArgs:
     """Descends along what `direction` makes of the gradients, at a rate that follows `schedule`."""
     check_number("learning_rate", learning_rate, positive=True)
 
-    def update(gradients: Any, state: Any, params: Any = None, **position: Any) -> Any:
-        ascent, state = direction.update(gradients, state, params)
-        rate = learning_rate * schedule(position["step"], position["steps"])
-        return jax.tree.map(lambda leaf: -rate * leaf, ascent), state
+    def update(gradients: Any, state: Any, params: Any = None, *, step: Array, steps: Array) -> Any:
+        return _descend(direction, learning_rate * schedule(step, steps), gradients, state, params)
 
     return optax.GradientTransformationExtraArgs(direction.init, update)
 
@@ -63,4 +66,13 @@ def decay(weight_decay: float, slot: str) -> optax.GradientTransformation:
 
 def one_cycle_sgd(learning_rate: float, momentum: float) -> optax.GradientTransformationExtraArgs:
     """SGD with constant momentum, whose rate peaks at `learning_rate`."""
-    return scheduled(with_momentum(momentum), learning_rate, one_cycle)
+    check_number("learning_rate", learning_rate, positive=True)
+    trace = with_momentum(momentum)
+
+    # Stored runs know this optimiser by the name and the closure of this function.
+    def update(
+        gradients: Any, state: Any, params: Any = None, *, step: Array, steps: Array, **_: Any
+    ) -> Any:
+        return _descend(trace, learning_rate * one_cycle(step, steps), gradients, state, params)
+
+    return optax.GradientTransformationExtraArgs(trace.init, update)

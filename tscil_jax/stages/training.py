@@ -155,10 +155,10 @@ def train(
         return slots, optimiser.init(slots), tracked
 
     def objective(slots: Slots, context: Context, batch: Batch, key: Array) -> tuple[Array, Slots]:
-        shared, own = context.prepared or (None, {})
+        shared, own = context.prepared or (None, dict[str, PyTree]())
         context = context.replace(slots=context.slots | slots, prepared=shared)
         examples = feed.function(context, batch.index, key)
-        total, tracked = jnp.zeros(batch.weight.shape), {}
+        total, tracked = jnp.zeros(batch.weight.shape), Slots()
         for loss in active(context.task.first):
             view = context.replace(prepared=own.get(loss.name, shared))
             given = dataclasses.replace(examples, batch=batch, key=_own_key(key, loss))
