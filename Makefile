@@ -7,7 +7,7 @@ demo: $(VENV)/installed
 	$(VENV)/bin/python run.py --config=configs/quickstart.py
 
 test: $(VENV)/installed
-	$(VENV)/bin/python -m pytest
+	$(VENV)/bin/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .

@@ -18,6 +18,7 @@ import tscil_jax
 from benchmarks.tables import print_table
 from tscil_jax.data.archive import load_archived
 from tscil_jax.experiment.report import summary_cells
+from tscil_jax.files import replacing
 from tscil_jax.methods import METHODS
 
 NAMES = list(METHODS)[:12]
@@ -33,9 +34,11 @@ def split_training_file(folder):
     order = np.random.default_rng(0).permutation(len(y))
     parts = {"train": order[len(y) // 3 :], "test": order[: len(y) // 3]}
     folder.mkdir(parents=True, exist_ok=True)
+    paths = {name: folder / f"validation_{name}.npz" for name in parts}
     for name, rows in parts.items():
-        np.savez(folder / f"validation_{name}.npz", X=x[rows], y=y[rows])
-    return {f"data.{name}": str(folder / f"validation_{name}.npz") for name in parts}
+        with replacing(paths[name]) as partial:
+            np.savez(partial, X=x[rows], y=y[rows])
+    return {f"data.{name}": str(path) for name, path in paths.items()}
 
 
 def run(config, overrides, rate, folder):

@@ -110,8 +110,11 @@ def test_every_stage_conforms(config, backbone, case):
 
 def test_each_method_remembers_as_its_kind_should(unbroken):
     final = {case: unbroken(case)[0]["summary"]["final_accuracy"]["mean"] for case in CASES}
-    assert final.pop("finetune") < 45, final
-    assert [case for case in final if final[case] < 70] == ["lwf"], final
+    last_task_alone = 100 / 3
+    assert final.pop("finetune") == pytest.approx(last_task_alone, abs=10)
+    assert final.pop("lwf") > last_task_alone - 10
+    assert final.pop("dt2w") > last_task_alone + 10
+    assert min(final.values()) > 70, final
 
 
 def test_a_joint_fit_is_scored_task_by_task_and_has_no_forgetting(unbroken, capsys):
@@ -150,6 +153,8 @@ def test_a_method_and_a_backbone_of_different_kinds_are_refused(backbone):
         METHODS["lwf"]().driver(Untrained(2))
     with pytest.raises(InputError, match="trains from scratch"):
         from_scratch(METHODS["lwf"]()).driver(backbone("bolt_micro"))
+    with pytest.raises(InputError, match="from_scratch"):
+        Settings.from_config({"method": METHODS["lwf"](), "backbone": "cnn"})
     overrides = {"method": "lwf", "backbone": "cnn", "precision": "bfloat16"}
     with pytest.raises(InputError, match="precision=bfloat16 does not apply"):
         Settings.from_config(load_config("quickstart", overrides))

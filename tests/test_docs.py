@@ -1,13 +1,15 @@
 """The manual's examples, on tiny weights that the loopback hub serves under Bolt-tiny's name."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+import tscil_jax
 from tscil_jax.cli import main
-from tscil_jax.methods import ptms_tscil
+from tscil_jax.methods import METHODS, ptms_tscil
 
 ROOT = Path(__file__).parents[1]
 PAGES = {p.name: p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -50,7 +52,7 @@ def test_commands_are_understood(command, capsys):
             "--show",
         ]
     )
-    assert "tune_adapter(" in capsys.readouterr().out
+    assert re.search(r"\n  (tune_adapter|fine_tune)\(", capsys.readouterr().out)
 
 
 def test_the_quickstart_runs(capsys):
@@ -58,11 +60,48 @@ def test_the_quickstart_runs(capsys):
     assert "ptms_tscil on osuleaf" in capsys.readouterr().out
 
 
+def row_of(name, page):
+    """Returns the first row of a table on the page that begins with the name."""
+    return re.search(rf"^\| `{name}` \|(.*)", PAGES[page].read_text("utf-8"), re.MULTILINE)[1]
+
+
+def spell(part):
+    """Writes a part as the table of methods does, with options that differ from its defaults."""
+    defaults = inspect.signature(part.recipe.factory).parameters
+    changed = [f"{k}={v!r}" for k, v in part.options.items() if v != defaults[k].default]
+    arguments = ", ".join([*map(spell, part.parts), *changed])
+    return f"{part.name}({arguments})" if arguments else part.name
+
+
+def cells(method):
+    chain = ", ".join(f"`{spell(stage)}`" for stage in method.chain.stages)
+    return f"`{spell(method.features)}`; `{spell(method.logits)}` | {chain} |"
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_the_table_of_methods_gives_each_chain(name):
+    row = row_of(name, "baselines.md")
+    is_ablation = name.startswith("ptms_") and name != "ptms_tscil"
+    assert re.match(" (Table VI|Figure 5)", row) if is_ablation else cells(METHODS[name]()) in row
+
+
+def test_the_reference_has_every_public_name_and_default():
+    text = PAGES["api.md"].read_text("utf-8")
+    on_method_page = {part.name for part in ptms_tscil().walk()}
+    for module in (tscil_jax, tscil_jax.stages, tscil_jax.features, tscil_jax.logits):
+        for name in module.__all__:
+            assert re.search(rf"`(tscil_jax\.)?{name}\b", text), name
+            value = getattr(module, name)
+            if hasattr(value, "__wrapped__") and name not in {*on_method_page, "train"}:
+                for option in inspect.signature(value).parameters.values():
+                    if isinstance(option.default, int | float | str):
+                        assert f"`{option.name}={option.default!r}`" in row_of(name, "api.md")
+
+
 def test_the_method_page_gives_every_option_its_default():
-    text = PAGES["method.md"].read_text("utf-8")
     for part in ptms_tscil().walk():
         if part.options:
-            (row,) = re.findall(rf"^\| `{part.name}` \|(.*)", text, re.MULTILINE)
+            row = row_of(part.name, "method.md")
             assert all(f"`{option}={value}`" in row for option, value in part.options.items())
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tscil_jax.parts import configurable as configurable
     from tscil_jax.state import Task as Task
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Backbone": "backbones.backbone",

@@ -118,11 +118,9 @@ def resolve_method(config: ConfigDict) -> Method:
         method = Method(method.name, method)
     elif not isinstance(method, Method):
         check_choice("method", method, METHODS)
-        method = METHODS[method]()
-    if config.backbone == CNN:
-        method = from_scratch(method)
-    elif method.features.from_scratch:
-        raise InputError(f"{method.name} trains its network from scratch. Set backbone={CNN}.")
+        # Only by name, since this would overwrite the training settings of a user's own method.
+        method = from_scratch(METHODS[method]()) if config.backbone == CNN else METHODS[method]()
+    method.check_backbone(untrained=config.backbone == CNN)
     method = method.without(*map(str, _several(config.without)))
     if config.epochs is not None:
         check_count("epochs", config.epochs, least=0)

@@ -61,6 +61,17 @@ class Method(Part):
         features, logits, chain = parts
         return dataclasses.replace(self, chain=chain, features=features, logits=logits)
 
+    def check_backbone(self, *, untrained: bool) -> None:
+        """Refuses the CNN for features that need pre-trained weights, and the reverse."""
+        if self.features.from_scratch and not untrained:
+            raise InputError(f"{self.name} trains from scratch. Give it backbone=cnn.")
+        if untrained and not self.features.from_scratch:
+            raise InputError(
+                f"{self.name} cannot run on backbone=cnn: its features, {self.features.name}, need "
+                "pre-trained weights. Give it features.cnn(), or pass a method with trainable "
+                "features through methods.from_scratch, which also sets the CNN's training."
+            )
+
     def driver(
         self,
         backbone: Backbone | Untrained,
@@ -69,10 +80,7 @@ class Method(Part):
     ) -> Driver:
         """Binds the method to frozen weights, ready to learn."""
         check_choice("pooling", pooling, POOLINGS)
-        if self.features.from_scratch and not isinstance(backbone, Untrained):
-            raise InputError(f"{self.name} trains from scratch. Give it backbone=cnn.")
-        if isinstance(backbone, Untrained) and not self.features.from_scratch:
-            raise InputError(f"For the CNN, pass {self.name} through methods.from_scratch first.")
+        self.check_backbone(untrained=isinstance(backbone, Untrained))
         return Driver(
             self.chain, Model(backbone, self.features, self.logits, pooling), seconds_per_call
         )

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
-from tscil_jax.errors import check_choice, check_count, check_number
+from tscil_jax.errors import InputError, check_choice, check_count, check_number
 from tscil_jax.parts import configurable
 from tscil_jax.stages import optimisers
 from tscil_jax.stages.adapter_tuning import through_backbone
@@ -65,6 +65,8 @@ def fine_tune(
     check_number("clip", clip)
     check_count("drop_after", drop_after, least=0)
     check_count("patience", patience, least=0)
+    if patience and "head" not in trains:
+        raise InputError("patience judges the head, which this stage does not train. Set it to 0.")
     sgd = optimisers.with_momentum(momentum)
     direction = optax.chain(
         optax.clip_by_global_norm(clip) if clip else optax.identity(),
