@@ -4,8 +4,8 @@
     python -m benchmarks.comparison cnn --methods lwf dt2w
 
 Seed 0 learns two thirds of the training file at each of three rates, and is scored on the rest.
-The best rate then runs on the whole file with seeds 0, 1 and 2, and only those runs see the test
-file. Every run has a workdir of its own, so the same command resumes.
+The best rate, or the lowest of equals, then runs on the whole file with seeds 0, 1 and 2. Only those
+runs see the test file. Every run has a workdir of its own, so the same command resumes.
 """
 
 import argparse
@@ -23,6 +23,8 @@ from tscil_jax.methods import METHODS
 
 NAMES = list(METHODS)[:12]
 RATES = (0.005, 0.02, 0.08)
+SLCA_RATES = (0.001, 0.005, 0.02)
+"""Lower, because SLCA does not clip its gradients."""
 CNN_RATES = (0.0001, 0.0003, 0.001)
 UNTUNED = ("ptms_tscil", "simplecil")
 """The first keeps the paper's rate, and the second has none."""
@@ -69,19 +71,25 @@ def main():
 
     folder = arguments.out / Path(arguments.backbone).name
     files = split_training_file(folder)
-    rates = CNN_RATES if arguments.backbone == "cnn" else RATES
     tried, rows = [], []
     for name in arguments.methods:
         overrides, rate = {"backbone": arguments.backbone, "method": name}, None
         if name not in UNTUNED:
+            rates = (
+                CNN_RATES
+                if arguments.backbone == "cnn"
+                else SLCA_RATES
+                if name == "slca"
+                else RATES
+            )
             scores = [validate(overrides | files, rate, folder) for rate in rates]
             rate = rates[np.nanargmax(scores)]
-            tried.append((name, *(f"{score:.1f}" for score in scores)))
+            tried.append((name, *map("{}: {:.1f}".format, rates, scores)))
         if not arguments.validate_only:
             results = run("uwave", overrides, rate, folder)
             carried = filesize.decimal(results["storage"]["carried_bytes"])
             rows.append((name, rate or "-", *summary_cells(results["summary"])[:3], carried))
-    print_table(("Validation A_T", *rates), tried)
+    print_table(("Method", "Low rate: A_T", "Middle", "High"), tried)
     print_table(("Method", "Rate", "A_T", "F_T", "A_cur", "Carried"), rows)
 
 

@@ -21,7 +21,7 @@ def finetune() -> Method:
 
 def joint() -> Method:
     """The upper bound: one fit on all classes at once."""
-    method = finetune().configure({"fine_tune": {"learning_rate": 0.02}})
+    method = finetune().configure({"fine_tune": {"learning_rate": 0.08}})
     return dataclasses.replace(method, name="joint", joint=True)
 
 

@@ -29,7 +29,7 @@ def adam_ssf() -> Method:
 
 def adam_adapter() -> Method:
     """Adam-adapter: tunes adapters on the first task, then SimpleCIL on both models."""
-    return _adapt_and_merge("adam_adapter", features.biased_adapter(), learning_rate=0.005)
+    return _adapt_and_merge("adam_adapter", features.biased_adapter(), learning_rate=0.08)
 
 
 def slca() -> Method:
@@ -39,7 +39,7 @@ def slca() -> Method:
         stages.add_linear_rows(start="normal"),
         stages.fine_tune(
             stages.cross_entropy(local=True),
-            learning_rate=0.02,
+            learning_rate=0.005,
             params_share=0.01,
             weight_decay=5e-4,
             clip=0.0,
