@@ -4,8 +4,8 @@
     python -m benchmarks.comparison cnn --methods lwf dt2w
 
 Seed 0 learns two thirds of the training file at each of three rates, and is scored on the rest.
-The best rate, or the lowest of equals, then runs on the whole file with seeds 0, 1 and 2. Only those
-runs see the test file. Every run has a workdir of its own, so the same command resumes.
+The best rate, or the lowest of equals, then runs on the whole file with seeds 0, 1 and 2. Only
+those runs see the test file. Every run has a workdir of its own, so the same command resumes.
 """
 
 import argparse
