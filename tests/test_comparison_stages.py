@@ -1,5 +1,6 @@
 """What the comparison methods' stages compute, on a model whose features are the series."""
 
+import dataclasses
 import itertools
 
 import jax
@@ -223,10 +224,27 @@ def test_aser_replays_what_helps_the_memory_and_hinders_the_batch_in_one_cross_e
     expected = value(x[~drawn], y[~drawn]) - value(task.x[:5, 0], task.y[:5])
     np.testing.assert_allclose(score[drawn], expected, atol=1e-6)
 
-    top = np.flatnonzero(drawn)[np.argsort(-score[drawn], kind="stable")[:6]]
+    ranked = np.flatnonzero(drawn)[np.argsort(-score[drawn])]
+    top = ranked[:6]
+    assert score[ranked[5]] > score[ranked[6]]
     together = np.vstack([task.x[:5, 0], x[top]]), np.hstack([task.y[:5], y[top]])
     ours = stages.shapley_replay(per_class=3).function(context, examples)
     assert ours[:5].mean() == pytest.approx(plain_loss(HEAD, *together, 6).mean(), rel=1e-5)
+
+
+def test_aser_replays_each_of_the_candidates_that_tie():
+    # With four samples a class, all are candidates, none judges, and every score is zero.
+    task, memory = blobs(2), memory_of(blobs(0, size=8), blobs(1, size=8))
+    context, examples = at_a_step(task, SLOTS | {"memory": memory})
+
+    def loss(key):
+        return stages.shapley_replay().function(context, dataclasses.replace(examples, key=key))
+
+    ours = jax.jit(jax.vmap(loss))(jax.random.split(examples.key, 2000))[:, :5].mean()
+    current = plain_loss(HEAD, task.x[:5, 0], task.y[:5], 6).mean()
+    stored = plain_loss(HEAD, memory["x"][:, 0], memory["y"], 6)
+    assert abs(stored[:6].mean() / stored.mean() - 1) > 0.2
+    assert ours == pytest.approx((5 * current + 6 * stored.mean()) / 11, rel=0.02)
 
 
 def test_aser_fills_free_rows_and_then_lets_in_what_is_worth_more():

@@ -1,5 +1,6 @@
 """A replay memory: the `memory` slot, a dict of series `x` and their classes `y`, -1 if free."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -71,11 +72,15 @@ def replay_losses(
 ) -> tuple[Float[Array, ""], Int[Array, ""]]:
     """Replays a batch's worth of the allowed rows, lowest score first.
 
+    Ties are broken at random. They are common, and a fixed order would never replay some classes.
+
     Returns:
         The sum of their cross-entropies, and their number.
     """
     memory = context["memory"]
-    index, real = first_rows(score, allowed & (memory["y"] >= 0), len(examples.y))
+    order = jax.random.permutation(jax.random.fold_in(examples.key, 1 << 17), len(score))
+    chosen, real = first_rows(score[order], (allowed & (memory["y"] >= 0))[order], len(examples.y))
+    index = order[chosen]
     features = context.model.encode(context["params"], memory["x"][index], examples.key).features
     losses = seen_class_loss(context, features, jnp.maximum(memory["y"][index], 0))
     return jnp.where(real, losses, 0.0).sum(), real.sum()

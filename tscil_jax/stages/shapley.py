@@ -56,10 +56,10 @@ def adversarial_values(
     rank = rank_within_class(y, jax.random.uniform(key, y.shape))
     most = 2 * per_class * len(context.task.old)
     index, drawn = first_rows(rank, (y >= 0) & (rank < 2 * per_class), most)
-    features = context.model.features_of(
-        context["params"], context["memory"]["x"], index, drawn.sum()
-    )
     candidate = drawn & (rank[index] < per_class)
+    # Candidates that all fit in a batch are replayed whatever they score, so they are not embedded.
+    count = jnp.where(candidate.sum() > len(examples.y), drawn.sum(), 0)
+    features = context.model.features_of(context["params"], context["memory"]["x"], index, count)
 
     def mean_value(judges: Array, judge_y: Array, real: Array) -> Array:
         among = jnp.where(candidate, y[index], -1)
@@ -92,7 +92,7 @@ def shapley_replay(*, neighbours: int = 3, per_class: int = 4) -> Loss:
         score, allowed = jax.lax.cond(
             (y >= 0).all(),
             lambda: adversarial_values(context, examples, neighbours, per_class, key),
-            lambda: (jax.random.uniform(key, y.shape), y >= 0),
+            lambda: (jnp.zeros(y.shape), y >= 0),
         )
         total, count = replay_losses(context, examples, -score, allowed)
         size = examples.batch.weight.sum()
