@@ -3,7 +3,7 @@
     python -m benchmarks.method_steps amazon/chronos-bolt-tiny
     python -m benchmarks.method_steps cnn
 
-The step is that of the third of UWave's four tasks, on seeded random series, or of the first task
+The step is that of the last of UWave's four tasks, on seeded random series, or of the first task
 for a stage that runs only then. A pass is a bare forward call on a batch, timed in turn with the
 steps. Each figure is a median. It exits with 1 if a step costs over 1.5 times its passes.
 """
@@ -50,9 +50,9 @@ def step_turns(method, stage, backbone, first):
     """Yields the seconds per step of each epoch after the first, through the driver."""
     idle = method.replace(stage.name, dataclasses.replace(stage, epochs=0)).driver(backbone)
     state = idle.init(seed=0)
-    for number in range(0 if first else 2):
+    for number in range(0 if first else 3):
         state = idle.learn(state, make_task(number, 48), seed=0)
-    task = make_task(0 if first else 2, SAMPLES)
+    task = make_task(0 if first else 3, SAMPLES)
     endless = method.replace(stage.name, dataclasses.replace(stage, epochs=1000, until=None)).chain
     snapshots = stages.Driver(endless, idle.model).snapshots(stages.Snapshot(state), task, seed=0)
     number, steps = method.chain.stages.index(stage), stage.steps(task) // stage.epochs
