@@ -81,7 +81,7 @@ def test_a_new_adapter_changes_no_feature(backbone):
 
 @pytest.mark.parametrize("room", [0, 2**30])
 def test_prepared_rows_embed_as_their_series_do(learned, monkeypatch, room):
-    monkeypatch.setattr("tscil_jax.model._PREPARED_BYTES", room)
+    monkeypatch.setattr("tscil_jax.model.CACHE_BYTES", room)
     model, params = learned[0], learned[1]["tune_adapter"]["params"]
     x, chosen = waves(1, classes=3, length=2100)[0], np.array([2, 0])
     prepared = jax.jit(lambda x: model.prepare(x))(x)

@@ -92,7 +92,7 @@ def test_the_stage_one_loss_and_gradients_match(backbone, case, precision, toler
         "drift_basis": None,
     }
     stage = stages.tune_adapter(*paper_losses())
-    batch = Batch(np.arange(8) % 6, task.weight, np.int32(0), np.int32(10))
+    batch = Batch(np.arange(8) % 6, task.weight, np.int32(0), np.int32(10), np.int32(1))
 
     @jax.jit
     def first_step(context):
@@ -100,7 +100,7 @@ def test_the_stage_one_loss_and_gradients_match(backbone, case, precision, toler
         return stage.step(context, stage.init(context, key), batch, key)
 
     with jax.default_matmul_precision("highest"):
-        (_, (_, momentum)), loss = first_step(Context(model, task, slots, stage.name))
+        (_, (_, momentum), _), loss = first_step(Context(model, task, slots, stage.name))
     gradients, reference = momentum.trace, stored(case)  # After one step they are the same.
     assert loss == pytest.approx(reference["loss"], rel=tolerance)
     for name in ("down", "up"):
