@@ -20,6 +20,8 @@ from tscil_jax.trees import count_bytes, first_difference
 CASES = {name: {"method": name} for name in [*list(METHODS)[:12], "ptms_sdc", "ptms_s1_loss_s2"]}
 CASES["aser"] |= {"options.reserve_memory.share": "0.17"}
 CASES["clops"] |= {"options.reserve_memory.share": "0.17"}
+# Its default rate suits 140 steps a task, and leaves the head untrained after these 20.
+CASES["slca"] |= {"options.fine_tune.learning_rate": "0.02"}
 CASES["cnn"] = CASES["clops"] | {
     "backbone": "cnn",
     "options.replay.uncertainty": "true",
