@@ -20,7 +20,6 @@ def map_batches(
     function: Callable[[np.ndarray], jax.Array],
     x: np.ndarray,
     batch_size: int,
-    on_rows: Callable[[int], None] = lambda done: None,
 ) -> np.ndarray:
     """Applies a row-wise function to `x` in batches of one shape.
 
@@ -28,11 +27,9 @@ def map_batches(
         function: Maps a batch to one result per row.
         x: The rows.
         batch_size: Rows per call. The last batch is padded with zeros.
-        on_rows: Told how many rows are done after each batch.
     """
     results = []
     for start in range(0, len(x), batch_size):
         rows = x[start : start + batch_size]
         results.append(np.asarray(function(pad_rows(rows, batch_size)))[: len(rows)])
-        on_rows(start + len(rows))
     return np.concatenate(results)
