@@ -19,9 +19,9 @@ from tscil_jax.data.archive import load_archived
 from tscil_jax.data.stream import Stream
 from tscil_jax.experiment.evaluation import Evaluator
 from tscil_jax.experiment.metrics import summarise, summarise_run
-from tscil_jax.experiment.report import summary_cells
 from tscil_jax.experiment.workload import make_task
 from tscil_jax.methods import ablations
+from tscil_jax.reports.labels import summary_cells
 from tscil_jax.stages import Driver, Snapshot
 from tscil_jax.state import State
 

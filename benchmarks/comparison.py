@@ -17,15 +17,13 @@ from rich import filesize
 import tscil_jax
 from benchmarks.tables import print_table
 from tscil_jax.data.archive import load_archived
-from tscil_jax.experiment.report import summary_cells
+from tscil_jax.experiment.grids import standard_grid
+from tscil_jax.experiment.settings import resolve_method
 from tscil_jax.files import replacing
 from tscil_jax.methods import METHODS
+from tscil_jax.reports.labels import summary_cells
 
 NAMES = list(METHODS)[:12]
-RATES = (0.005, 0.02, 0.08)
-SLCA_RATES = (0.001, 0.005, 0.02)
-"""Lower, because SLCA does not clip its gradients."""
-CNN_RATES = (0.0001, 0.0003, 0.001)
 UNTUNED = ("ptms_tscil", "simplecil")
 """The first keeps the paper's rate, and the second has none."""
 
@@ -75,13 +73,8 @@ def main():
     for name in arguments.methods:
         overrides, rate = {"backbone": arguments.backbone, "method": name}, None
         if name not in UNTUNED:
-            rates = (
-                CNN_RATES
-                if arguments.backbone == "cnn"
-                else SLCA_RATES
-                if name == "slca"
-                else RATES
-            )
+            method = resolve_method(tscil_jax.load_config("uwave", overrides))
+            rates = standard_grid(method)["fine_tune"]["learning_rate"]
             scores = [validate(overrides | files, rate, folder) for rate in rates]
             rate = rates[np.nanargmax(scores)]
             tried.append((name, *map("{}: {:.1f}".format, rates, scores)))

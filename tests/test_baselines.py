@@ -11,9 +11,9 @@ import pytest
 from tests.samples import holds_a_row, waves
 from tscil_jax import InputError, Untrained, check_stage, load_checkpoint, load_config, run, stages
 from tscil_jax.experiment import seed_run
-from tscil_jax.experiment.report import print_results
 from tscil_jax.experiment.settings import Settings, resolve_method
 from tscil_jax.methods import METHODS, from_scratch
+from tscil_jax.reports.single import print_results
 from tscil_jax.trees import count_bytes, first_difference
 
 # Of the ablations, these two alone have a stage or an order that the whole method lacks.

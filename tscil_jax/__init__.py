@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from tscil_jax.experiment.config import load_config as load_config
     from tscil_jax.experiment.conformance import check_stage as check_stage
     from tscil_jax.experiment.runner import run as run
+    from tscil_jax.experiment.sweeps import sweep as sweep
     from tscil_jax.parts import configurable as configurable
+    from tscil_jax.reports.report import report as report
     from tscil_jax.state import Task as Task
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Backbone": "backbones.backbone",
@@ -40,7 +42,9 @@ _HOMES = {
     "load_backbone": "backbones.backbone",
     "load_checkpoint": "experiment.checkpoint",
     "load_config": "experiment.config",
+    "report": "reports.report",
     "run": "experiment.runner",
+    "sweep": "experiment.sweeps",
 }
 _PACKAGES = ("features", "logits", "methods", "stages")
 __all__ = [*_HOMES, *_PACKAGES]

@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tscil_jax.errors import InputError, NonFiniteError
 
@@ -24,7 +25,17 @@ overrides:
   --config.pooling=mean                         or concat
   --config.precision=float32                    or bfloat16, auto
   --config.data.train=train.npz                 with --config=custom; likewise data.test
+  --config.data.name=GunPoint                   a benchmark, or any UCR or UEA set
+  --config.data.split=subject                   test on people who were not trained on
   --config.options.distill.weight=1             any option that --show lists
+  --config.grid.distill.weight=0.1,1            tune an option on validation data
+  --config.tune=true                            tune over the method's standard grid
+  --config.sweep.method=simplecil,ssiat         run each value of any key, and compare them
+
+configs:
+  quickstart, custom, uwave, uci_har, pamap2, dsa and wisdm are single runs. The sweeps table4,
+  table5, table6, table7, figure4, figure5 and figure6 follow the paper; moment_check is a quick
+  test of MOMENT's weights.
 
 Running the same command again resumes it, or prints its results if it has finished.
 """
@@ -40,7 +51,21 @@ def main(argv: Sequence[str] | None = None, program: str = "tscil run") -> None:
     parser = argparse.ArgumentParser(
         prog="tscil", description="Class-incremental learning for time series."
     )
-    command = parser.add_subparsers(dest="command", required=True).add_parser(
+    commands = parser.add_subparsers(dest="command", required=True)
+    _add_run(commands, program)
+    _add_report(commands)
+    arguments, rest = parser.parse_known_args(argv)
+    with one_message():
+        if arguments.command == "run":
+            _run(arguments, _overrides(rest), program)
+        elif rest:
+            raise InputError(f"Unknown argument {rest[0]!r}. See tscil report --help.")
+        else:
+            _report(arguments.workdirs, arguments.out, arguments.format)
+
+
+def _add_run(commands: Any, program: str) -> None:
+    add = commands.add_parser(
         "run",
         prog=program,
         help="learn a dataset task by task and report what is remembered",
@@ -48,22 +73,31 @@ def main(argv: Sequence[str] | None = None, program: str = "tscil run") -> None:
         epilog=_OVERRIDES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
+    ).add_argument
+    add("--config", required=True, help="one of the configs below, or a Python config file")
+    add("--workdir", help="by default under runs/, named after config and overrides")
+    add("--fresh", action="store_true", help="delete the workdir's run and start over")
+    add("--show", action="store_true", help="print the stages, or a sweep's cells, and stop")
+    add("--index", type=int, help="run only this cell of a sweep, counted from 0")
+    add("--jobs", type=int, help="with --index, run every JOBS-th cell from there on")
+
+
+def _add_report(commands: Any) -> None:
+    add = commands.add_parser(
+        "report",
+        help="compare finished runs in tables, figures and a page",
+        description="Compares finished runs with each other and with the paper. Seeds are pooled "
+        "only where data, weights and settings are the same.",
+        allow_abbrev=False,
+    ).add_argument
+    add("workdirs", nargs="+", metavar="WORKDIR", help="a run, a sweep, or a folder above some")
+    add("--out", type=Path, help="a folder for Markdown, CSV, LaTeX, figures and an HTML page")
+    add(
+        "--format",
+        choices=("terminal", "markdown", "csv", "latex"),
+        default="terminal",
+        help="how the tables go to standard output",
     )
-    command.add_argument(
-        "--config", required=True, help="quickstart, uwave, custom, or a Python config file"
-    )
-    command.add_argument(
-        "--workdir", help="by default under runs/, named after config and overrides"
-    )
-    command.add_argument(
-        "--fresh", action="store_true", help="delete the workdir's run and start over"
-    )
-    command.add_argument(
-        "--show", action="store_true", help="print the stages and options, and stop"
-    )
-    arguments, rest = parser.parse_known_args(argv)
-    with one_message():
-        _run(arguments, _overrides(rest), program)
 
 
 @contextlib.contextmanager
@@ -81,7 +115,7 @@ def one_message() -> Iterator[None]:
     except OSError as error:
         sys.exit(
             f"Error: {error}\nCheck the free space and permissions there. --workdir moves a run's "
-            "files, and TSCIL_CACHE the converted weights and parsed data."
+            "files, --out a report's, and TSCIL_CACHE the converted weights and parsed data."
         )
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
@@ -117,14 +151,25 @@ def _overrides(arguments: Sequence[str]) -> dict[str, str]:
 def _run(arguments: argparse.Namespace, overrides: Mapping[str, str], program: str) -> None:
     from tscil_jax.backbones.source import BackboneError
     from tscil_jax.experiment.config import load_config
-    from tscil_jax.experiment.report import print_results
     from tscil_jax.experiment.runner import run
-    from tscil_jax.experiment.settings import resolve_method
+    from tscil_jax.experiment.settings import config_grid, resolve_method
     from tscil_jax.experiment.workdir import Workdir, default_workdir
+    from tscil_jax.reports.labels import spell
+    from tscil_jax.reports.single import print_results
 
     config = load_config(arguments.config, overrides)
+    if config.sweep:
+        _sweep(config, arguments, default_workdir(arguments.config, overrides).name)
+        return
+    if arguments.index is not None or arguments.jobs is not None:
+        raise InputError(
+            "--index and --jobs share out a sweep, and this config has none. Leave them out, or "
+            "add one, as in --config.sweep.seeds=0,1,2."
+        )
     if arguments.show:
-        print(resolve_method(config))
+        print(method := resolve_method(config))
+        if grid := config_grid(config, method):
+            print(f"tuned over {spell(grid)}")
         return
     workdir = Workdir(Path(arguments.workdir or default_workdir(arguments.config, overrides)))
     try:
@@ -137,3 +182,53 @@ def _run(arguments: argparse.Namespace, overrides: Mapping[str, str], program: s
         raise BackboneError(error.source, error.cause, command) from error
     print_results(results)
     print(f"Saved in {workdir.results} and {workdir.picture}")
+
+
+def _sweep(config: Any, arguments: argparse.Namespace, name: str) -> None:
+    from tscil_jax.experiment.cells import plan
+    from tscil_jax.experiment.sweeps import sweep
+
+    if arguments.show:
+        print(*(f"{cell.index:4d}  {cell.label}" for cell in plan(config)), sep="\n")
+        return
+    # Cells are named after their own configs, so overrides need no other workdir.
+    workdir = Path(arguments.workdir or Path("runs", Path(arguments.config).stem))
+    outcomes = sweep(
+        config, workdir, index=arguments.index, jobs=arguments.jobs, fresh=arguments.fresh
+    )
+    if arguments.index is not None:
+        print(f"When all jobs have ended: tscil report {shlex.quote(str(workdir))} --out=FOLDER")
+    elif any(outcome.results for outcome in outcomes):
+        # A cell may fail because the results in its folder are of other data or weights.
+        left_out = [f"Failed: {o.label}: {o.error}" for o in outcomes if o.error]
+        sources = [outcome.workdir for outcome in outcomes if not outcome.error]
+        _report(sources, workdir / "reports" / name, "terminal", left_out)
+    if failed := [outcome for outcome in outcomes if outcome.error]:
+        listed = "".join(f"\n  {outcome.index}: {outcome.label}" for outcome in failed)
+        sys.exit(
+            f"Error: {len(failed)} of {len(outcomes)} cells failed, for the reasons above:{listed}"
+            "\nThe same command tries them again, and skips the finished ones."
+        )
+
+
+def _report(
+    workdirs: Sequence[Path], out: Path | None, form: str, left_out: Sequence[str] = ()
+) -> None:
+    from tscil_jax.reports.formats import print_tables
+    from tscil_jax.reports.pooling import gather
+    from tscil_jax.reports.report import PAGE, as_text, write_report
+    from tscil_jax.reports.tables import make_tables
+
+    findings = gather(workdirs)
+    findings.missing += left_out
+    if not findings.comparisons:
+        raise InputError("\n  ".join(["No run there has finished:", *findings.missing]))
+    if form == "terminal":
+        print_tables(make_tables(findings))
+    else:
+        print(as_text(findings, form), end="")
+    if form == "csv":  # It has no place for them.
+        print(*(f"{line}\n" for line in findings.missing), sep="", end="", file=sys.stderr)
+    if out is not None:
+        write_report(findings, out.expanduser())
+        print(f"Saved tables, figures and {out / PAGE}", file=sys.stderr)

@@ -3,11 +3,16 @@
 import difflib
 import math
 import numbers
+import os
 from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
     """Something the user supplied cannot be used. The message gives the cause and the remedy."""
+
+
+class BusyError(InputError):
+    """Another process holds the workdir."""
 
 
 class NonFiniteError(FloatingPointError):
@@ -29,6 +34,19 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuses a value that is not one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
+
+
+def check_flag(name: str, value: object) -> None:
+    """Refuses anything but true or false."""
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+
+
+def as_text(name: str, value: object) -> str:
+    """Returns a name or a path as text, and refuses anything else."""
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a name or a path, not {value!r}.")
+    return os.fspath(value)
 
 
 def check_count(name: str, value: object, least: int = 1, most: int = 1_000_000) -> None:

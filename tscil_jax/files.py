@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,16 @@ def cache_folder() -> Path:
     """Returns `$TSCIL_CACHE`, by default `tscil_jax` in the user's cache folder."""
     folder = os.environ.get("TSCIL_CACHE") or platformdirs.user_cache_dir("tscil_jax")
     return Path(folder).expanduser()
+
+
+def data_folder() -> Path:
+    """Returns `$TSCIL_DATA`, by default `data` in the cache folder."""
+    return Path(os.environ.get("TSCIL_DATA") or cache_folder() / "data").expanduser()
+
+
+def file_name(*words: str) -> str:
+    """Joins words into a name that any file system takes."""
+    return re.sub(r"[^A-Za-z0-9_.=-]+", "_", "-".join(words)).strip("_")[:80]
 
 
 def digest_files(*paths: Path) -> str:

@@ -1,1 +1,4 @@
 """Pre-trained encoders: one T5 behind the MOMENT and Chronos-Bolt front ends."""
+
+CNN = "cnn"
+"""The backbone that has no checkpoint, because it is trained from scratch."""

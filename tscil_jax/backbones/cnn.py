@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 
+from tscil_jax.backbones import CNN
 from tscil_jax.backbones.adapter import UNIFORM, drop
 from tscil_jax.backbones.backbone import Encoding, Origin
 from tscil_jax.backbones.front_end import centre, spans, take_steps
-from tscil_jax.backbones.source import CNN
 from tscil_jax.errors import InputError
 
 INPUT_NORMS = ("instance", "layer", "none")

@@ -5,12 +5,11 @@ import os
 import re
 from pathlib import Path
 
+from tscil_jax.backbones import CNN
 from tscil_jax.backbones.network import BOLT_TINY
 from tscil_jax.errors import InputError
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-CNN = "cnn"
-"""The backbone that has no checkpoint, because it is trained from scratch."""
 
 _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")
 

@@ -1,132 +1,167 @@
-"""Datasets of the UCR archive, parsed and downloaded by aeon.
+"""Datasets of the UCR and UEA archives, which aeon lists and parses.
 
 Importing aeon takes seconds, so it happens only for a file that was not parsed before.
 """
 
 import contextlib
-import dataclasses
-import http.client
+import functools
 import importlib.util
-import logging
-import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tscil_jax.data.dataset import Dataset, Split, make_split
-from tscil_jax.data.npz import read_npz
-from tscil_jax.errors import InputError, check_choice
-from tscil_jax.files import cache_folder, digest_files, replacing
+from tscil_jax.data.download import download
+from tscil_jax.data.npz import MAX_BYTES
+from tscil_jax.data.parsed import cached
+from tscil_jax.data.table import first_bad_row
+from tscil_jax.errors import InputError
+from tscil_jax.files import data_folder
 
+UWAVE = "uwave"
+ZENODO = "https://zenodo.org/api/records"
+
+_UWAVE_SETS = tuple(f"UWaveGestureLibrary{axis}" for axis in "XYZ")
+_UWAVE_SIZES = {"TRAIN": 896, "TEST": 3582}
 _SPLITS = ("TRAIN", "TEST")
-_log = logging.getLogger(__name__)
+_REMEDY = "Replace it, or delete it from the data folder to have it downloaded again."
 
 
-@dataclasses.dataclass(frozen=True)
-class Archived:
-    """A dataset whose channels are archive sets.
+def local_sets(source: Path | None = None) -> dict[str, Path]:
+    """Returns the folder of each set that needs no download, by name. A user's copy wins."""
+    if source:
+        files = [*source.glob("*/*_TRAIN.ts"), *source.glob("*_TRAIN.ts")]
+    else:
+        spec = importlib.util.find_spec("aeon")
+        bundled = [Path(spec.origin).parent / "datasets" / "data"] if spec and spec.origin else []
+        files = [file for root in (*bundled, data_folder()) for file in root.glob("*/*_TRAIN.ts")]
+    return {file.name.removesuffix("_TRAIN.ts"): file.parent for file in files}
 
-    Attributes:
-        sets: The sets, in channel order.
-        sizes: The training and test sizes, which show up a file that was cut short.
-        bundled: Whether aeon ships it.
+
+def published_sets() -> dict[str, int]:
+    """Returns the Zenodo record of each set in the archives, by name."""
+    from aeon.datasets.tsc_datasets import tsc_zenodo
+
+    return tsc_zenodo
+
+
+def load_archived(name: str, source: Path | None = None) -> Dataset:
+    """Loads `uwave`, or one set by its name in any letter case.
+
+    Args:
+        name: Which one. The dataset is called so too.
+        source: A folder with its files. Without one, what the data folder lacks is downloaded.
     """
-
-    sets: tuple[str, ...]
-    sizes: tuple[int, int]
-    bundled: bool = False
-
-
-DATASETS = {
-    "uwave": Archived(tuple(f"UWaveGestureLibrary{axis}" for axis in "XYZ"), (896, 3582)),
-    "osuleaf": Archived(("OSULeaf",), (200, 242), bundled=True),
-}
-
-
-def data_folder() -> Path:
-    """Returns `$TSCIL_DATA`, by default `data` in the cache folder."""
-    return Path(os.environ.get("TSCIL_DATA") or cache_folder() / "data").expanduser()
-
-
-def load_archived(name: str) -> Dataset:
-    """Loads one of `DATASETS`, downloading the sets that the data folder lacks."""
-    check_choice("data.name", name, DATASETS)
-    archived = DATASETS[name]
-    folder = _bundled_folder() if archived.bundled else data_folder() / name
-    for member in archived.sets:
-        if not all(_file(folder, member, split).is_file() for split in _SPLITS):
-            _download(archived, member, folder)
-    splits = []
-    for split, size in zip(_SPLITS, archived.sizes, strict=True):
-        files = [_file(folder, member, split) for member in archived.sets]
-        channels = [_read_ts(file, size) for file in files]
-        for file, channel in zip(files, channels, strict=True):
-            if channel.x.shape != channels[0].x.shape or (channel.y != channels[0].y).any():
-                raise InputError(
-                    f"{file} and {files[0]} differ in their labels or lengths, so they are not "
-                    "channels of the same recordings. Replace them with the archive's files."
-                )
-        splits.append(Split(np.concatenate([c.x for c in channels], axis=1), channels[0].y))
-    return Dataset(name, *splits)
+    local = local_sets(source)
+    if name == UWAVE:
+        home = source or data_folder() / name
+        folders = {m: local.get(m, home / m) if source else home / m for m in _UWAVE_SETS}
+    else:
+        member = spelling(name, local) or spelling(name, published_sets()) or name
+        folders = {member: local.get(member, source or data_folder() / member)}
+    files = {s: [folder / f"{m}_{s}.ts" for m, folder in folders.items()] for s in _SPLITS}
+    if missing := [file for split in _SPLITS for file in files[split] if not file.is_file()]:
+        if source:
+            raise InputError(f"There is no file {missing[0]}. Add it, or leave data.source out.")
+        _download(missing)
+    train, test = (_stack(files[s], _UWAVE_SIZES[s] if name == UWAVE else None) for s in _SPLITS)
+    y = _as_numbers(np.concatenate([train.y, test.y]))
+    return Dataset(name, Split(train.x, y[: len(train.y)]), Split(test.x, y[len(train.y) :]))
 
 
-def _file(folder: Path, member: str, split: str) -> Path:
-    return folder / member / f"{member}_{split}.ts"
+def spelling(name: str, known: dict[str, Any]) -> str | None:
+    """Returns the key of `known` that is `name` but for letter case."""
+    return next((key for key in known if key.lower() == name.lower()), None)
 
 
-def _bundled_folder() -> Path:
-    spec = importlib.util.find_spec("aeon")
-    if spec is None or spec.origin is None:
-        raise InputError("This dataset comes with aeon. Run: pip install aeon")
-    return Path(spec.origin).parent / "datasets" / "data"
+def _download(files: list[Path]) -> None:
+    import requests
 
-
-def _download(archived: Archived, member: str, folder: Path) -> None:
-    from aeon.datasets import load_classification
-
-    _log.info("Downloading %s to %s", member, folder)
     try:
-        (folder / member).mkdir(parents=True, exist_ok=True)
-        # aeon writes in place and does not notice a broken transfer, so check before keeping it.
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".download-") as temporary:
-            load_classification(member, split="train", extract_path=temporary)
-            for split, size in zip(_SPLITS, archived.sizes, strict=True):
-                _read_ts(_file(Path(temporary), member, split), size)
-            for split in _SPLITS:
-                if not _file(folder, member, split).exists():
-                    _file(Path(temporary), member, split).replace(_file(folder, member, split))
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        wanted = (_file(folder, name, split) for name in archived.sets for split in _SPLITS)
-        missing = "".join(f"\n  {file}" for file in wanted if not file.is_file())
+        for file in files:
+            record = published_sets()[file.name.rpartition("_")[0]]
+            response = requests.get(f"{ZENODO}/{record}", timeout=30)
+            response.raise_for_status()
+            # Zenodo has two spellings of a record. Its sums are MD5 in both.
+            entries = response.json()["files"]
+            listed = {entry.get("key") or entry["filename"]: entry for entry in entries}[file.name]
+            url = listed["links"].get("self") or listed["links"]["download"]
+            download(url, "md5:" + listed["checksum"].removeprefix("md5:"), file)
+    except (OSError, KeyError) as error:
+        cause = f"the archive does not list {error}" if isinstance(error, KeyError) else error
+        missing = "".join(f"\n  {file}" for file in files if not file.is_file())
         raise InputError(
-            f"{member} is not in {folder} and could not be downloaded: {error}\n"
+            f"{file.name} is not in {file.parent} and could not be downloaded: {cause}\n"
             "Get these files from timeseriesclassification.com and put them here, or set "
-            f"TSCIL_DATA to a folder that holds {folder.name}/:{missing}"
+            f"TSCIL_DATA to a folder that holds them:{missing}"
         ) from error
 
 
-def _read_ts(file: Path, size: int) -> Split:
-    cache = cache_folder() / "parsed" / f"{digest_files(file)}.npz"
-    with contextlib.suppress(InputError):
-        return read_npz(cache)
+def _stack(files: list[Path], size: int | None) -> Split:
+    """Joins files that hold other channels of the same recordings."""
+    channels = [Split(*cached([file], "ts", functools.partial(read_ts, file))) for file in files]
+    for file, channel in zip(files, channels, strict=True):
+        if size and len(channel.y) != size:
+            raise InputError(f"{file} has {len(channel.y)} series, not {size}. {_REMEDY}")
+        if channel.x.shape != channels[0].x.shape or (channel.y != channels[0].y).any():
+            raise InputError(
+                f"{file} and {files[0]} differ in their labels or lengths, so they are not "
+                "channels of the same recordings. Replace them with the archive's files."
+            )
+    return Split(np.concatenate([c.x for c in channels], axis=1), channels[0].y)
 
+
+def _as_numbers(labels: np.ndarray) -> np.ndarray:
+    """Turns labels into whole numbers if that loses nothing, so that they sort as numbers."""
+    with contextlib.suppress(ValueError), np.errstate(invalid="ignore"):
+        numbers = labels.astype(float)
+        whole = numbers.astype(int)
+        if (whole == numbers).all() and len(np.unique(whole)) == len(np.unique(labels)):
+            return whole
+    return labels
+
+
+def read_ts(file: Path) -> Split:
+    """Reads a `.ts` file. Shorter series end in NaN, and labels are text in lower case."""
     from aeon.datasets import load_from_ts_file
 
-    try:
-        # aeon takes a blank line for a series without channels.
-        lines = filter(str.strip, file.read_text("utf-8-sig").splitlines())
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is past the limit of {MAX_BYTES // 2**30} GiB.")
+    # Some of the archive's files have Latin-1 in their comments. aeon takes a blank line for a row.
+    text = file.read_text("utf-8-sig", errors="backslashreplace")
+    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if line.strip()}
+    numbers, tags = list(lines), [line.strip().lower() for line in lines.values()]
+    if "@data" not in tags[:-1]:
+        raise InputError(f"{file} has no @data line with series below it. {_REMEDY}")
+    start = tags.index("@data") + 1
+    header, rows = list(lines.values())[:start], list(lines.values())[start:]
+
+    def parse(some: list[str]) -> Any:
         with tempfile.TemporaryDirectory() as temporary:
-            (clean := Path(temporary, "clean.ts")).write_text("\n".join(lines), "utf-8")
-            x, y = load_from_ts_file(str(clean))
-        if len(y) != size:
-            raise ValueError(f"it has {len(y)} series, not {size}")
-        # These sets number their classes, and numbers should sort as numbers.
-        split = make_split(np.asarray(x), y.astype(float).astype(int), str(file))
-    except (OSError, ValueError, IndexError) as error:
+            (clean := Path(temporary, "clean.ts")).write_text("\n".join(header + some), "utf-8")
+            return load_from_ts_file(str(clean), return_meta_data=True)
+
+    try:
+        series, y, meta = parse(rows)
+    except (OSError, ValueError, IndexError):
+        # aeon measures each row against the first.
+        row, cause = first_bad_row(rows, lambda some: parse(rows[:1] + some))
+        cause = cause.partition(" Saw ")[0].rpartition("clean.ts. ")[2].rstrip(".")
+        cause = cause.replace(" in case 2", "")
+        raise InputError(f"{file}, line {numbers[start + row]}: {cause}. {_REMEDY}") from None
+    # aeon drops the signs of values that have time stamps.
+    if not meta["classlabel"] or meta["timestamps"]:
+        raise InputError(f"{file} must have class labels and no time stamps. Choose another set.")
+    y = np.strings.strip(y)
+    if not (listed := np.isin(y, meta["class_values"])).all():
+        row = int(listed.argmin())
         raise InputError(
-            f"{file} is damaged: {str(error).rstrip('.')}. Delete it to have it downloaded again."
-        ) from error
-    with replacing(cache) as partial:
-        np.savez(partial, X=split.x, y=split.y)
-    return split
+            f"{file}, line {numbers[start + row]}: the label {y[row][:20]!s} is not among those "
+            f"of @classLabel. {_REMEDY}"
+        )
+    x = np.full((len(y), len(series[0]), max(one.shape[1] for one in series)), np.nan)
+    for row, one in enumerate(series):
+        x[row, :, : one.shape[1]] = one
+    return make_split(x, y, str(file))

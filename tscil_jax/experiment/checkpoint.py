@@ -17,6 +17,7 @@ import orbax.checkpoint as ocp
 
 from tscil_jax.backbones.backbone import Origin
 from tscil_jax.errors import InputError
+from tscil_jax.experiment.records import check_version
 from tscil_jax.files import checksum
 from tscil_jax.stages import Snapshot
 from tscil_jax.state import State
@@ -103,15 +104,6 @@ def prune(folder: Path) -> None:
     for entry in folder.glob("[0-9]*"):
         if entry != latest:
             shutil.rmtree(entry)
-
-
-def check_version(record: dict[str, Any], known: int, path: Path) -> None:
-    """Refuses a stored record whose `format_version` is past the `known` one."""
-    if record["format_version"] > known:
-        raise InputError(
-            f"{path} has format version {record['format_version']}, but this release reads up to "
-            f"{known}. Upgrade tscil_jax, or use another --workdir."
-        )
 
 
 def _checkpointer() -> Any:

@@ -26,11 +26,25 @@ def default_config() -> ConfigDict:
         "patching": "whole",
         "without": (),
         "options": {},
+        "grid": {},
+        "tune": False,
+        "sweep": {},
         "checkpoint_seconds": 60.0,
-        "data": {"name": "", "train": "", "test": "", "classes_per_task": 2},
+        "data": {
+            "name": "",
+            "source": "",
+            "train": "",
+            "test": "",
+            "split": "paper",
+            "pad_last": False,
+            "classes_per_task": 2,
+            "tuning_classes": None,
+            "pca": None,
+            "pca_per_task": False,
+        },
     }
     # Values are checked after the overrides, and `method` may be a name or a chain.
-    return ConfigDict(defaults, type_safe=False)
+    return ConfigDict(defaults, type_safe=False, allow_dotted_keys=True)
 
 
 def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) -> ConfigDict:
@@ -58,7 +72,7 @@ def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) ->
 def complete(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     """Returns the defaults with `config` laid over them, refusing keys that they lack."""
     completed = default_config()
-    for key, value in _leaves(config):
+    for key, value in leaves(config):
         section, name = _find(completed, key)
         section[name] = value
     return completed
@@ -90,27 +104,44 @@ def _run_file(path: Path) -> ConfigDict | Mapping[str, Any]:
     return config
 
 
-def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each value with its dotted key. A sweep counts as one value."""
     for key, value in config.items():
-        if isinstance(value, ConfigDict | Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
+        if isinstance(value, ConfigDict | Mapping) and f"{prefix}{key}" != "sweep":
+            yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def blocks(sweep: Any) -> list[dict[str, Any]]:
+    """Returns a sweep as a list of blocks, each by dotted key."""
+    given = sweep if isinstance(sweep, list | tuple) else [sweep] * bool(sweep)
+    if not all(isinstance(block, ConfigDict | Mapping) for block in given):
+        raise InputError(
+            f"sweep must map keys to values, or be a list of such maps, not {sweep!r}. On the "
+            "command line write, for example, --config.sweep.method=simplecil,ssiat."
+        )
+    return [dict(leaves(block)) for block in given]
+
+
+def is_axis(value: Any) -> bool:
+    """Says whether a value in a sweep's block stands for several."""
+    return isinstance(value, list | tuple | range)
 
 
 def _find(config: ConfigDict, key: str) -> tuple[ConfigDict, str]:
     """Returns the section that a dotted key belongs in, and its name there."""
     *sections, name = key.split(".")
-    if key.partition(".")[0] == "options":
+    if (root := key.partition(".")[0]) in ("options", "grid"):
         # Which parts and options exist depends on the method, which checks them itself.
         if len(sections) != 2:
             raise InputError(
-                f"{key!r} must have the form options.PART.OPTION, such as options.distill.weight."
+                f"{key!r} must have the form {root}.PART.OPTION, such as {root}.distill.weight."
             )
-        if sections[1] not in config.options:
-            config.options[sections[1]] = ConfigDict(type_safe=False)
-        return config.options[sections[1]], name
-    known = [key for key, _ in _leaves(default_config())]
+        if sections[1] not in config[root]:
+            config[root][sections[1]] = ConfigDict(type_safe=False)
+        return config[root][sections[1]], name
+    known = [key for key, _ in leaves(default_config())]
     if key not in known:
         hint = suggest(key, [*known, "options.PART.OPTION"])
         raise InputError(f"The config has no key {key!r}. {hint}")
@@ -118,15 +149,40 @@ def _find(config: ConfigDict, key: str) -> tuple[ConfigDict, str]:
 
 
 def _override(config: ConfigDict, key: str, text: str) -> None:
+    if (swept := key.removeprefix("sweep.")) != key:
+        _find(default_config(), swept)
+        _set_axis(config, swept, _values(swept, text))
+        return
     section, name = _find(config, key)
-    default = dict(_leaves(default_config())).get(key)
+    section[name] = _value(key, text)
+    if key != "sweep" and any(is_axis(block.get(key)) for block in blocks(config.sweep)):
+        _set_axis(config, key, (section[name],))
+
+
+def _set_axis(config: ConfigDict, key: str, values: tuple[Any, ...]) -> None:
+    """Gives the first block with this axis the values. Later ones keep those that they had."""
+    sweep = blocks(config.sweep) or [{}]
+    having = [block for block in sweep if is_axis(block.get(key))]
+    for block in having[1:]:
+        block[key] = tuple(value for value in values if value in block[key])
+    for block in having[:1] or [block for block in sweep if key not in block] or sweep:
+        block[key] = values
+    config.sweep = sweep
+
+
+def _value(key: str, text: str) -> Any:
+    default = dict(leaves(default_config())).get(key)
     if isinstance(default, str):
-        section[name] = text
-    elif isinstance(default, tuple):
-        items = (item.strip() for item in text.strip("()[] ").split(","))
-        section[name] = tuple(_parse(item) for item in items if item)
-    else:
-        section[name] = _parse(text)
+        return text
+    return _values("", text) if isinstance(default, tuple) or key[:5] == "grid." else _parse(text)
+
+
+def _values(key: str, text: str) -> tuple[Any, ...]:
+    """Reads values of `key` that are separated by commas. Brackets hold a value together."""
+    if isinstance(literal := _parse(text), list | tuple):
+        return tuple(literal)
+    items = (item.strip() for item in text.strip("()[] ").split(","))
+    return tuple(_value(key, item) for item in items if item)
 
 
 def _parse(text: str) -> Any:

@@ -1,6 +1,6 @@
 """Scores a learner after a task. This alone sees test data and old tasks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from tscil_jax.batching import bucket, pad_rows
+from tscil_jax.batching import bucket, map_batches
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.model import CACHE_BYTES, Model, jitted_features
@@ -33,12 +33,18 @@ def rows_to_evaluate(stream: Stream, task: int, prototypes: bool, known: int = 0
 
 
 class Evaluator:
-    """Scores one stream. While `params` stay the same, it embeds no sample twice."""
+    """Scores one stream. While `params` stay the same, it embeds no sample twice.
 
-    def __init__(self, model: Model, stream: Stream) -> None:
-        self.model, self.stream = model, stream
+    Args:
+        model: The frozen weights and the method's functions.
+        stream: The tasks.
+        distances: Whether to measure the prototype distance, which embeds old training samples.
+    """
+
+    def __init__(self, model: Model, stream: Stream, distances: bool = True) -> None:
+        self.model, self.stream, self.distances = model, stream, distances
         self._params: PyTree = None
-        self._known: dict[tuple[str, int], list[Array]] = {}
+        self._known: dict[tuple[str, int], np.ndarray] = {}
 
     def __call__(
         self, state: State, task: int, on_share: Callable[[float], None] = lambda share: None
@@ -47,57 +53,52 @@ class Evaluator:
 
         The distance is Eq. 10: over all earlier classes, the summed squares between the stored mean
         and the mean of that class's training samples under the current model. It is None for a
-        method that keeps no prototypes. `on_share` is told how much is done, from 0 to 1.
+        method that keeps no prototypes. After the last task there is also `confusion`, which
+        counts test samples by true and then predicted class. `on_share` is told how much is done,
+        from 0 to 1.
         """
         params, head = jax.device_put((state.kept["params"], state.kept["head"]))
         if self._params is None or not same(params, self._params):
             self._params, self._known = params, {}
-        stream = self.stream
+        stream, model = self.stream, self.model
         seen = np.int32(stream.classes_before(task + 1))
-        done, rows = 0, rows_to_evaluate(stream, task, "prototypes" in state.kept)
+        distances = self.distances and "prototypes" in state.kept
+        done, rows = 0, rows_to_evaluate(stream, task, distances)
+        size = min(model.backbone.batch_size(*stream.shape), bucket(len(stream.dataset.test.y)))
 
-        def embedded(key: tuple[str, int], x: np.ndarray, then: Callable[[Array], Array]) -> Any:
+        def embed(batch: np.ndarray) -> Array:
             nonlocal done
-            results = []
-            for features in self._batches(key, x):
-                results.append(np.asarray(then(features)))
-                on_share((done + min(len(results) * len(features), len(x))) / rows)
-            done += len(x)
-            return np.concatenate(results)[: len(x)]
+            on_share(min(done / rows, 1))
+            done += len(batch)
+            return jitted_features(model, params, batch)
 
-        accuracy = []
+        def features_of(key: tuple[str, int], x: np.ndarray) -> np.ndarray:
+            features = self._known[key] if key in self._known else map_batches(embed, x, size)
+            if count_bytes(self._known) + features.nbytes <= CACHE_BYTES:
+                self._known[key] = features
+            return features
+
+        accuracy, confusion = [], np.zeros((seen, seen), int)
         for number in range(task + 1):
             x, y = stream.test(number)
-            predicted = embedded(("test", number), x, lambda f: _predict(self.model, head, f, seen))
+            features = features_of(("test", number), x)
+            predicted = map_batches(lambda f: _predict(model, head, f, seen), features, size)
             if (predicted < 0).any():
                 raise NonFiniteError(
                     f"Task {task + 1}, evaluation: the class scores are not finite."
                 )
             accuracy.append(100 * float(np.mean(predicted == y)))
-        if "prototypes" not in state.kept:
-            return {"accuracy": accuracy, "prototype_distance": None}
-        stored, distance = np.asarray(state.kept["prototypes"]["mean"]), 0.0
-        for number in range(task):
-            x, y = stream.train(number)
-            features = embedded(("train", number), x, lambda features: features)
-            for label in np.unique(y):
-                real = features[y == label].mean(axis=0, dtype=np.float64)
-                distance += float(np.square(stored[label] - real).sum())
-        return {"accuracy": accuracy, "prototype_distance": distance}
-
-    def _batches(self, key: tuple[str, int], x: np.ndarray) -> Iterator[Array]:
-        """Yields the features of `x` in padded batches, and remembers them if there is room."""
-        if key in self._known:
-            yield from self._known[key]
-            return
-        model, batches = self.model, []
-        size = min(model.backbone.batch_size(*x.shape[1:]), bucket(len(self.stream.dataset.test.y)))
-        needed = 4 * len(x) * model.width(self._params, x)
-        fits = count_bytes(self._known) + needed <= CACHE_BYTES
-        for start in range(0, len(x), size):
-            features = jitted_features(model, self._params, pad_rows(x[start : start + size], size))
-            if fits:
-                batches.append(features)
-            yield features
-        if fits:
-            self._known[key] = batches
+            np.add.at(confusion, (y, predicted), 1)
+        scores: dict[str, Any] = {"accuracy": accuracy, "prototype_distance": None}
+        if task + 1 == len(stream):
+            scores["confusion"] = confusion.tolist()
+        if distances:
+            stored, distance = np.asarray(state.kept["prototypes"]["mean"]), 0.0
+            for number in range(task):
+                x, y = stream.train(number)
+                features = features_of(("train", number), x)
+                for label in np.unique(y):
+                    real = features[y == label].mean(axis=0, dtype=np.float64)
+                    distance += float(np.square(stored[label] - real).sum())
+            scores["prototype_distance"] = distance
+        return scores

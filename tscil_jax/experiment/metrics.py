@@ -53,6 +53,7 @@ def summarise_run(scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "forgetting": forgetting(matrix),
         "learning_accuracy": learning_accuracy(matrix),
         "prototype_distance": [score["prototype_distance"] for score in scores],
+        "confusion": scores[-1].get("confusion"),
     }
 
 

@@ -18,9 +18,13 @@ class Progress:
         total: The run's work, in any unit.
         done: The part of it that earlier processes did.
         guess: The seconds per unit to assume until the pace has been measured, if known.
+        title: What to call all of that work.
     """
 
-    def __init__(self, total: float, done: float, guess: float | None) -> None:
+    def __init__(
+        self, total: float, done: float, guess: float | None, title: str = "whole run"
+    ) -> None:
+        self._title = title
         self._total, self._resumed_at, self._guess = max(total, 1), done, guess
         self._began = time.monotonic()
         self._last_line = -float("inf")
@@ -34,7 +38,7 @@ class Progress:
             transient=True,
             refresh_per_second=4,
         )
-        self._run = self._bars.add_task("whole run", total=self._total, note="")
+        self._run = self._bars.add_task(title, total=self._total, note="")
         self._stage = self._bars.add_task("starting", total=1, note="")
 
     def __enter__(self) -> Self:
@@ -55,7 +59,7 @@ class Progress:
         elif left and share and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             stage = ", ".join(filter(None, [f"{label} {share:.0%}", note]))
-            self.say(f"{stage}; whole run {done / self._total:.0%}, {left}")
+            self.say(f"{stage}; {self._title} {done / self._total:.0%}, {left}")
 
     def say(self, line: str) -> None:
         """Prints a line that stays."""

@@ -9,20 +9,24 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from tscil_jax.backbones import CNN
 from tscil_jax.backbones.backbone import Backbone, load_backbone
 from tscil_jax.backbones.cnn import Untrained
-from tscil_jax.backbones.source import CNN
 from tscil_jax.data.stream import Stream
+from tscil_jax.experiment.curves import curves
 from tscil_jax.experiment.environment import describe_device, describe_environment
 from tscil_jax.experiment.fingerprint import fingerprints
 from tscil_jax.experiment.metrics import summarise
 from tscil_jax.experiment.progress import Progress
-from tscil_jax.experiment.report import draw_accuracy
 from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.settings import Settings
+from tscil_jax.experiment.tuning import Search
 from tscil_jax.experiment.workdir import Workdir
-from tscil_jax.experiment.workload import long_run_notice, seconds_per_sample
-from tscil_jax.stages.driver import SECONDS_PER_CALL
+from tscil_jax.experiment.workload import long_run_notice, seconds_per_sample, stream_work
+from tscil_jax.methods import Method
+from tscil_jax.reports.labels import spell
+from tscil_jax.reports.single import draw_accuracy
+from tscil_jax.stages.driver import SECONDS_PER_CALL, Driver
 
 _log = logging.getLogger(__name__)
 
@@ -48,25 +52,26 @@ def run(
     folder = Workdir(Path(workdir).expanduser())
     dataset = settings.data.load()
     streams = [
-        Stream(dataset, seed, settings.data.classes_per_task, settings.method.joint)
-        for seed in settings.seeds
+        settings.data.stream(dataset, seed, settings.method.joint) for seed in settings.seeds
     ]
+    search = Search(settings.method, settings.grid, streams, folder.trials)
     stored, precision = folder.stored_identity(), settings.precision
     if precision == "auto" and stored and not fresh:
         precision = stored["precision"]
     backbone: Backbone | Untrained
     if settings.backbone == CNN:
-        backbone = Untrained(channels=dataset.train.x.shape[1])
+        backbone = Untrained(channels=streams[0].shape[0])
     else:
         backbone = load_backbone(settings.backbone, precision, settings.patching)
     for split in (dataset.train, dataset.test):
         backbone.check_series(split.x)
-    data = dataset.describe()
+    task_aware = settings.data.pca_per_task and len(streams[0].rounds) > 1
+    data = dataset.describe() | {"task_aware": task_aware}
     with folder.claim(_identity(settings, data, backbone), fresh):
         results = folder.stored_results()
         if results is None:
             environment = describe_environment(backbone)
-            runs = _learn(settings, backbone, streams, folder)
+            runs = _learn(settings, backbone, streams, search, folder)
             results = folder.write_results(
                 {
                     "config": settings.describe(),
@@ -92,6 +97,12 @@ def _identity(
 ) -> dict[str, Any]:
     """Lists what results depend on. Files count by their contents, so they may be moved."""
     config = settings.describe()
+    optional = {
+        "joint": settings.method.joint,
+        "grid": settings.grid,
+        "split by subject": settings.data.split == "subject",
+        **{f"data.{k}": config["data"][k] for k in ("tuning_classes", "pca", "pca_per_task")},
+    }
     return {
         **{key: config[key] for key in ("method", "seeds", "pooling", "patching")},
         "precision": backbone.precision,
@@ -99,7 +110,7 @@ def _identity(
         "training data": data["train_digest"],
         "test data": data["test_digest"],
         "data.classes_per_task": settings.data.classes_per_task,
-        **({"joint": True} if settings.method.joint else {}),
+        **{key: value for key, value in optional.items() if value},
         "stages": [stage.name for stage in settings.method.chain.stages],
         **{
             f"options.{part}.{option}": value
@@ -111,42 +122,67 @@ def _identity(
 
 
 def _learn(
-    settings: Settings, backbone: Backbone | Untrained, streams: list[Stream], folder: Workdir
+    settings: Settings,
+    backbone: Backbone | Untrained,
+    streams: list[Stream],
+    search: Search,
+    folder: Workdir,
 ) -> list[dict[str, Any]]:
-    method, dataset = settings.method, streams[0].dataset
-    samples, *shape = dataset.train.x.shape
-    _log.info("Device: %s, %s", describe_device(), backbone.precision)
-    _log.info("Backbone: %s", settings.backbone)
-    _log.info(
-        "Data: %s, %d training and %d test series of %d x %d (channels x time), "
-        "%d classes in %d tasks",
-        *(
-            dataset.name,
-            samples,
-            len(dataset.test.y),
-            *shape,
-            len(dataset.classes),
-            len(streams[0]),
-        ),
-    )
-    _log.info("Workdir: %s", folder.path)
-    driver = method.driver(
-        backbone, settings.pooling, min(SECONDS_PER_CALL, settings.checkpoint_seconds)
-    )
-    seeds = [SeedRun(method, driver, s, folder.checkpoints(s.seed)) for s in streams]
+    _introduce(settings, backbone, streams[0], folder)
+    shape, save_every = streams[0].shape, settings.checkpoint_seconds
+    on_cpu = jax.default_backend() == "cpu"
+    guess = seconds_per_sample(backbone.network, backbone.precision, shape) if on_cpu else None
+
+    def bind(method: Method) -> Driver:
+        return method.driver(backbone, settings.pooling, min(SECONDS_PER_CALL, save_every))
+
+    def announce(work: float) -> None:
+        if on_cpu and (notice := long_run_notice(backbone, shape, work)):
+            _log.warning(notice)
+
+    if tuning := search.work():
+        announce(tuning + sum(sum(map(sum, stream_work(settings.method, s))) for s in streams))
+    with Progress(tuning, 0, guess, title="tuning") as progress:
+        search.run(bind, progress, save_every)
+    outcomes = [search.outcome(stream) for stream in streams]
+    seeds, drivers = [], dict[str, Driver]()
+    for stream, outcome in zip(streams, outcomes, strict=True):
+        chosen = outcome["chosen"] if outcome else {}
+        if chosen:
+            _log.info("Seed %d takes %s", stream.seed, spell(chosen))
+        method = settings.method.configure(chosen)
+        driver = drivers.setdefault(spell(chosen), bind(method))
+        seeds.append(SeedRun(method, driver, stream, folder.checkpoints(stream.seed)))
     total = sum(seed.total_work for seed in seeds)
     done = sum(seed.position()[2] for seed in seeds)
     if done or seeds[0].resumed:
         current = next((seed for seed in seeds if not seed.finished), seeds[-1])
         _log.info("Resuming at %s %.0f%%", current.position()[0], 100 * current.position()[1])
-    guess = None
-    if jax.default_backend() == "cpu":
-        guess = seconds_per_sample(backbone.network, backbone.precision, shape)
-        if notice := long_run_notice(backbone, shape, total - done):
-            _log.warning(notice)
+    if not tuning:
+        announce(total - done)
     runs = []
     with Progress(total, done, guess) as progress:
-        for seed in seeds:
+        for seed, outcome in zip(seeds, outcomes, strict=True):
             others = sum(other.position()[2] for other in seeds if other is not seed)
-            runs.append(seed.finish(progress, others, settings.checkpoint_seconds))
+            with curves(folder.curves(seed.stream.seed)) as log:
+                runs.append(seed.finish(progress, others, save_every, log) | {"tuning": outcome})
     return runs
+
+
+def _introduce(
+    settings: Settings, backbone: Backbone | Untrained, stream: Stream, folder: Workdir
+) -> None:
+    dataset = stream.dataset
+    samples, channels, time = dataset.train.x.shape
+    facts = [
+        dataset.name + (f" (partial: {dataset.partial})" if dataset.partial else ""),
+        f"{samples} training and {len(dataset.test.y)} test series of {channels} x {time} "
+        "(channels x time)",
+        f"{stream.pca} principal components" if stream.pca else "",
+        f"{stream.start} classes set aside for tuning" if stream.start else "",
+        f"{len(stream.class_order)} classes in {len(stream)} tasks",
+    ]
+    _log.info("Device: %s, %s", describe_device(), backbone.precision)
+    _log.info("Backbone: %s", settings.backbone)
+    _log.info("Data: %s", ", ".join(filter(None, facts)))
+    _log.info("Workdir: %s", folder.path)

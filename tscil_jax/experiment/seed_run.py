@@ -8,6 +8,7 @@ from typing import Any
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, prune, save_checkpoint
+from tscil_jax.experiment.curves import Log, no_log
 from tscil_jax.experiment.evaluation import Evaluator
 from tscil_jax.experiment.metrics import average_accuracies, summarise_run
 from tscil_jax.experiment.progress import Progress
@@ -25,11 +26,15 @@ class SeedRun:
         driver: What runs its stages.
         stream: The seed's tasks.
         folder: Where its checkpoint lives.
+        trial: Its name, if it is a trial of tuning. That measures accuracy alone, and says less.
     """
 
-    def __init__(self, method: Method, driver: Driver, stream: Stream, folder: Path) -> None:
+    def __init__(
+        self, method: Method, driver: Driver, stream: Stream, folder: Path, trial: str = ""
+    ) -> None:
         self.method, self.driver, self.stream, self.folder = method, driver, stream, folder
-        self._work = stream_work(method, stream)
+        self.trial = trial
+        self._work = stream_work(method, stream, distances=not trial)
         self.total_work = sum(map(sum, self._work))
         stored = load_checkpoint(folder)
         prune(folder)
@@ -55,27 +60,35 @@ class SeedRun:
         label = f"{self._place(number)}, {name}"
         return label, share, before + share * self._work[number][stage]
 
-    def finish(self, progress: Progress, other_work: float, save_every: float) -> dict[str, Any]:
+    def finish(
+        self, progress: Progress, other_work: float, save_every: float, log: Log = no_log
+    ) -> dict[str, Any]:
         """Runs to the end, and returns this seed's entry in `results.json`.
 
         Args:
             progress: The display.
             other_work: The work that is done of the other seeds.
             save_every: The seconds between checkpoints inside a stage.
+            log: What takes the points of the loss and accuracy curves.
         """
 
         def show(share: float | None = None) -> None:
             label, share, work = self.position(share)
             progress.update(label, share, other_work + work, self._at.snapshot.loss)
 
-        evaluate = Evaluator(self.driver.model, self.stream)
+        def log_loss(stage: str, loss: float, step: int) -> None:
+            if loss:  # Stages that only embed have none.
+                log(f"{stage}/task_{len(self._at.scores) + 1}", loss, step)
+
+        evaluate = Evaluator(self.driver.model, self.stream, distances=not self.trial)
         self._saved_at = time.monotonic()
         while not self.finished:
             number = len(self._at.scores)
             task = make_task(self.stream, number)
             try:
                 show()
-                for snapshot in self.driver.snapshots(self._at.snapshot, task, self.stream.seed):
+                start, seed = self._at.snapshot, self.stream.seed
+                for snapshot in self.driver.snapshots(start, task, seed, log_loss):
                     self._at = dataclasses.replace(self._at, snapshot=snapshot)
                     if snapshot.step == 0 or time.monotonic() - self._saved_at >= save_every:
                         self._save()
@@ -92,18 +105,22 @@ class SeedRun:
             )
             self._save()
             average = average_accuracies([scores["accuracy"]])[0]
-            progress.say(f"{self._place(number)}: average accuracy {average:.1f}%")
+            log("average_accuracy", average, len(scores["accuracy"]))
+            if not self.trial:
+                progress.say(f"{self._place(number)}: average accuracy {average:.1f}%")
+        learned = self.stream.train(0, len(self.stream)).x
         return {
             "seed": self.stream.seed,
             "class_order": self.stream.class_order.tolist(),
+            "tuning_classes": self.stream.set_aside.tolist(),
             **summarise_run(self._at.scores),
-            **describe_storage(self.method, self._at.snapshot.state, self.stream.dataset.train.x),
+            **describe_storage(self.method, self._at.snapshot.state, learned),
             "seconds": self._at.seconds,
         }
 
     def _place(self, number: int) -> str:
         task = "all tasks" if self.stream.joint else f"task {number + 1}/{len(self.stream)}"
-        return f"seed {self.stream.seed}, {task}"
+        return ", ".join(filter(None, [self.trial, f"seed {self.stream.seed}", task]))
 
     def _save(self) -> None:
         now = time.monotonic()

@@ -1,56 +1,28 @@
 """A config, checked and resolved into the objects that a run needs."""
 
 import dataclasses
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from tscil_jax.backbones import CNN
 from tscil_jax.backbones.backbone import POOLINGS
 from tscil_jax.backbones.moment import PATCHINGS
 from tscil_jax.backbones.precision import PRECISIONS
-from tscil_jax.backbones.source import CNN
-from tscil_jax.data.archive import DATASETS, load_archived
-from tscil_jax.data.dataset import Dataset
-from tscil_jax.data.npz import read_npz
-from tscil_jax.errors import InputError, check_choice, check_count, check_number
+from tscil_jax.errors import (
+    InputError,
+    as_text,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+)
 from tscil_jax.experiment.config import complete
+from tscil_jax.experiment.data_settings import DataSettings
+from tscil_jax.experiment.grids import Options, resolve_grid
 from tscil_jax.methods import METHODS, Method, from_scratch
 from tscil_jax.stages import Stage
-
-
-@dataclasses.dataclass(frozen=True)
-class DataSettings:
-    """A dataset's name, or else a user's two files, and the size of a task."""
-
-    name: str
-    train: str
-    test: str
-    classes_per_task: int
-
-    def __post_init__(self) -> None:
-        check_count("data.classes_per_task", self.classes_per_task)
-        if self.name and (self.train or self.test):
-            raise InputError(
-                f"data.train and data.test cannot be used beside data.name={self.name!r}. For your "
-                "own files use --config=custom."
-            )
-        if self.name:
-            check_choice("data.name", self.name, DATASETS)
-        elif not (self.train and self.test):
-            raise InputError(
-                "Name your files with --config.data.train=TRAIN.npz --config.data.test=TEST.npz. "
-                "Each holds X, of shape (samples, channels, time), and y, one label per sample."
-            )
-
-    def load(self) -> Dataset:
-        """Reads and checks the data."""
-        if self.name:
-            return load_archived(self.name)
-        train, test = Path(self.train).expanduser(), Path(self.test).expanduser()
-        return Dataset(train.name, read_npz(train), read_npz(test))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +31,7 @@ class Settings:
 
     backbone: str
     method: Method
+    grid: Options
     seeds: tuple[int, ...]
     pooling: str
     precision: str
@@ -71,6 +44,10 @@ class Settings:
     def from_config(cls, config: ConfigDict | Mapping[str, Any]) -> "Settings":
         """Checks every value that can be checked without data or weights."""
         config = complete(config)
+        if config.sweep:
+            raise InputError(
+                "This config is a sweep. Run it with tscil_jax.sweep(config, workdir)."
+            )
         check_choice("pooling", config.pooling, POOLINGS)
         check_choice("precision", config.precision, PRECISIONS)
         check_choice("patching", config.patching, PATCHINGS)
@@ -87,25 +64,33 @@ class Settings:
             check_count("Each of seeds", seed, least=0, most=2**32 - 1)
         if not seeds or len(set(seeds)) < len(seeds):
             raise InputError(f"seeds must be one or more different numbers, not {seeds}.")
-        paths = {key: _text(f"data.{key}", config.data[key]) for key in ("name", "train", "test")}
+        method = resolve_method(config)
         return cls(
-            backbone=_text("backbone", config.backbone),
-            method=resolve_method(config),
+            backbone=as_text("backbone", config.backbone),
+            method=method,
+            grid=config_grid(config, method),
             seeds=seeds,
             pooling=config.pooling,
             precision=config.precision,
             patching=config.patching,
             without=_several(config.without),
             checkpoint_seconds=config.checkpoint_seconds,
-            data=DataSettings(**paths, classes_per_task=config.data.classes_per_task),
+            data=DataSettings.from_config(config.data.to_dict()),
         )
 
     def describe(self) -> dict[str, Any]:
-        """Returns the config as it runs, with every option of every part filled in."""
-        options = {part.name: part.options for part in self.method.walk() if part.options}
+        """Returns the config as it runs, with every option of every part in `options` or `grid`."""
+        options = {
+            part.name: {
+                k: v for k, v in part.options.items() if k not in self.grid.get(part.name, ())
+            }
+            for part in self.method.walk()
+            if part.options
+        }
+        fixed = (s for s in _training(self.method) if "epochs" not in self.grid.get(s.name, ()))
         return vars(self) | {
             "method": self.method.name,
-            "epochs": next((stage.epochs for stage in _training(self.method)), None),
+            "epochs": next((stage.epochs for stage in fixed), None),
             "data": vars(self.data),
             "options": options,
         }
@@ -128,6 +113,12 @@ def resolve_method(config: ConfigDict) -> Method:
     return method.configure(config.options.to_dict())
 
 
+def config_grid(config: ConfigDict, method: Method) -> Options:
+    """Returns what a complete config tunes of its method."""
+    check_flag("tune", config.tune)
+    return resolve_grid(method, config.grid.to_dict(), config.options.to_dict(), config.tune)
+
+
 def _training(method: Method) -> list[Stage]:
     """Returns the stages that train through the backbone."""
     return [stage for stage in method.chain.stages if stage.passes > 1]
@@ -135,9 +126,3 @@ def _training(method: Method) -> list[Stage]:
 
 def _several(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple | range) else (value,)
-
-
-def _text(key: str, value: Any) -> str:
-    if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{key} must be a name or a path, not {value!r}.")
-    return os.fspath(value)

@@ -11,12 +11,9 @@ from typing import Any
 
 import filelock
 
-from tscil_jax.errors import InputError
-from tscil_jax.experiment.checkpoint import check_version
-from tscil_jax.files import replacing
-
-FORMAT_VERSION = 1
-"""Of `run.json` and `results.json`."""
+from tscil_jax.errors import BusyError, InputError
+from tscil_jax.experiment.records import read_record, write_record
+from tscil_jax.files import file_name
 
 _START_OVER = "Pass --fresh to delete that run and start over, or choose another --workdir."
 
@@ -26,9 +23,9 @@ def default_workdir(config: str, overrides: Mapping[str, str]) -> Path:
     chosen = sorted(item for item in overrides.items() if item[0] != "checkpoint_seconds")
     name = Path(config).stem
     if chosen:
-        words = "-".join(f"{key.split('.')[-1]}={Path(value).name}" for key, value in chosen)
+        words = (f"{key.split('.')[-1]}={Path(value).name}" for key, value in chosen)
         digest = hashlib.sha256(repr(chosen).encode()).hexdigest()
-        name += "-" + re.sub(r"[^A-Za-z0-9_.=-]+", "_", words).strip("_")[:80] + "-" + digest[:6]
+        name += f"-{file_name(*words)}-{digest[:6]}"
     return Path("runs") / name
 
 
@@ -36,7 +33,7 @@ class Workdir:
     """The files of one run.
 
     `run.json` holds the run's identity: all that its results depend on. It is written before any
-    other file, so a folder without it holds nothing of ours.
+    other file but a sweep's `cell.json`, so a folder without it holds no work of ours.
     """
 
     def __init__(self, path: Path) -> None:
@@ -44,17 +41,24 @@ class Workdir:
         self.identity = path / "run.json"
         self.results = path / "results.json"
         self.picture = path / "accuracy.png"
+        self.cell = path / "cell.json"
         self._checkpoints = path / "checkpoints"
+        self._curves = path / "tensorboard"
+        self.trials = self._checkpoints / "tuning"
 
     def checkpoints(self, seed: int) -> Path:
         """Returns the folder of one seed's checkpoint."""
         return self._checkpoints / f"seed_{seed}"
 
+    def curves(self, seed: int) -> Path:
+        """Returns the folder of one seed's curves for TensorBoard."""
+        return self._curves / f"seed_{seed}"
+
     def stored_identity(self) -> dict[str, Any] | None:
         """Returns the identity of the run that is here, if there is one."""
         if not self.identity.exists():
             return None
-        stored = _read(self.identity)
+        stored = read_record(self.identity)
         if stored is None or not isinstance(stored.get("identity"), dict):
             raise InputError(
                 f"{self.identity} is damaged or is not ours, so nothing here can be trusted or "
@@ -64,11 +68,11 @@ class Workdir:
 
     def stored_results(self) -> dict[str, Any] | None:
         """Returns the results, if the run finished and they can be read."""
-        return _read(self.results) if self.results.exists() else None
+        return read_record(self.results)
 
     def write_results(self, results: dict[str, Any]) -> dict[str, Any]:
         """Writes `results.json`, and returns what reading it gives."""
-        return _write(self.results, results)
+        return write_record(self.results, results)
 
     @contextlib.contextmanager
     def claim(self, identity: dict[str, Any], fresh: bool) -> Iterator[None]:
@@ -84,7 +88,7 @@ class Workdir:
         try:
             lock.acquire()
         except filelock.Timeout as error:
-            raise InputError(
+            raise BusyError(
                 f"Another process is using {self.path}. Wait for it, or choose another --workdir."
             ) from error
         try:
@@ -107,11 +111,13 @@ class Workdir:
             self.picture.unlink(missing_ok=True)
             if self._checkpoints.exists():
                 shutil.rmtree(self._checkpoints)
+            for events in self._curves.glob("seed_*/events.out.tfevents.*"):
+                events.unlink()
         elif changes := _differences(stored, identity):
             listed = "".join(f"\n  {change}" for change in changes)
             raise InputError(f"{self.path} holds a different run:{listed}\n{_START_OVER}")
         if stored is None or fresh:
-            _write(self.identity, {"identity": identity})
+            write_record(self.identity, {"identity": identity})
 
 
 def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
@@ -129,21 +135,3 @@ def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
             else:
                 changes.append(f"{key}: {'removed' if key in stored else 'added'}")
     return changes
-
-
-def _read(path: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads(path.read_bytes())
-    except ValueError:
-        return None
-    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
-        return None
-    check_version(record, FORMAT_VERSION, path)
-    return record
-
-
-def _write(path: Path, record: dict[str, Any]) -> dict[str, Any]:
-    text = json.dumps({"format_version": FORMAT_VERSION} | record, indent=1)
-    with replacing(path) as partial:
-        partial.write_text(text + "\n")
-    return json.loads(text)

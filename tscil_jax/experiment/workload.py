@@ -26,7 +26,7 @@ def make_task(stream: Stream, number: int) -> Task:
         number=number,
         old_classes=stream.classes_before(tasks.start),
         classes=classes,
-        class_size=len(stream.dataset.train.y) / classes,
+        class_size=stream.train_size(0, len(stream)) / classes,
     )
 
 
@@ -37,7 +37,7 @@ def passes_per_row(method: Method, stage: Stage, first: bool) -> float:
     return trips * (training / 2 if stage.passes > 1 else embedding)
 
 
-def stream_work(method: Method, stream: Stream) -> list[list[float]]:
+def stream_work(method: Method, stream: Stream, distances: bool = True) -> list[list[float]]:
     """Returns for each round the work of each stage, and last of its evaluation."""
     chain, (embedding, _) = method.chain, method.features.passes
     changing = any("params" in stage.writes and stage.when != "first" for stage in chain.stages)
@@ -49,7 +49,9 @@ def stream_work(method: Method, stream: Stream) -> list[list[float]]:
             for stage in chain.stages
         ]
         known = 0 if changing else tasks.start
-        rows = rows_to_evaluate(stream, tasks[-1], "prototypes" in chain.writes, known)
+        rows = rows_to_evaluate(
+            stream, tasks[-1], distances and "prototypes" in chain.writes, known
+        )
         work.append([*stages, embedding * rows])
     return work
 

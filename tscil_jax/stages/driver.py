@@ -24,6 +24,9 @@ SECONDS_PER_CALL = 12.0
 
 _MOST_STEPS_PER_CALL = 256
 
+OnLoss = Callable[[str, float, int], None]
+"""Takes a stage's name, the mean loss of a call, and how many of the stage's steps are done."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Snapshot:
@@ -85,11 +88,13 @@ class Driver:
         last = collections.deque(self.snapshots(Snapshot(state), task, seed), maxlen=1)
         return last[0].state if last else state
 
-    def snapshots(self, start: Snapshot, task: Task, seed: int) -> Iterator[Snapshot]:
+    def snapshots(
+        self, start: Snapshot, task: Task, seed: int, on_loss: OnLoss | None = None
+    ) -> Iterator[Snapshot]:
         """Learns the rest of a task, yielding after each call and at the end of each stage.
 
         Any snapshot can be `start` again. The last has no scratch, and its `stage` is the number
-        of stages.
+        of stages. `on_loss` hears of every call, the last of a stage included.
 
         Raises:
             NonFiniteError: Before yielding anything that holds NaN or infinity.
@@ -106,7 +111,7 @@ class Driver:
                 else:
                     context = Context(self.model, on_device, jax.device_put(slots), stage.name)
                 here = start if number == start.stage else Snapshot(state, number)
-                written = yield from self._runners[number].run(context, here, task, seed)
+                written = yield from self._runners[number].run(context, here, task, seed, on_loss)
                 state = _write(stage, state, written)
             elif not last:
                 continue
@@ -140,7 +145,9 @@ class _Runner:
         self.seconds_per_call = seconds_per_call
         self.steps_per_call = 1
 
-    def run(self, context: Context, start: Snapshot, task: Task, seed: int) -> Any:
+    def run(
+        self, context: Context, start: Snapshot, task: Task, seed: int, on_loss: OnLoss | None
+    ) -> Any:
         """Yields snapshots while there are steps, and returns the slots written."""
         stage, steps = self.stage, self.stage.steps(task)
         # Keyed by name, so that dropping one stage leaves the others' randomness as it was.
@@ -168,6 +175,8 @@ class _Runner:
             self.steps_per_call = int(np.clip(pace, 1, _MOST_STEPS_PER_CALL))
             if not np.isfinite(loss):
                 raise self._non_finite(task, f"the loss at step {step} of {steps}")
+            if on_loss:
+                on_loss(stage.name, float(loss) / count, step)
             if self.end_epoch and step % per_epoch == 0:
                 carry = self.end_epoch(context, carry)
             if self.until and step % per_epoch == 0 and self.until(context, carry):

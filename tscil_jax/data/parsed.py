@@ -1,0 +1,29 @@
+"""Keeps the arrays that a reader made, so that the same files are parsed once."""
+
+import contextlib
+import hashlib
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tscil_jax import __version__
+from tscil_jax.files import cache_folder, digest_files, replacing
+
+
+def cached(
+    paths: Sequence[Path], recipe: object, parse: Callable[[], Sequence[np.ndarray | str]]
+) -> list[np.ndarray]:
+    """Returns what `parse` gives, from the cache if it has met these contents and `recipe`."""
+    key = hashlib.sha256(repr((__version__, recipe, digest_files(*paths))).encode()).hexdigest()
+    entry = cache_folder() / "parsed" / f"{key}.npz"
+    with (
+        contextlib.suppress(OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile),
+        entry.open("rb") as file,
+    ):
+        return list(np.load(file, allow_pickle=False).values())
+    arrays = [np.asarray(array) for array in parse()]
+    with replacing(entry) as partial:
+        np.savez(partial, *arrays)
+    return arrays

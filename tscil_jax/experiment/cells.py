@@ -1,0 +1,73 @@
+"""The cells of a sweep, before any of them runs.
+
+A sweep is a list of blocks. A block maps config keys to values: a tuple or list is an axis, whose
+values are tried in turn, and anything else is fixed. Its cells are the product of its axes.
+"""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from tscil_jax.errors import InputError
+from tscil_jax.experiment.config import blocks, complete, default_config, is_axis, leaves
+from tscil_jax.experiment.fingerprint import fingerprints
+from tscil_jax.experiment.settings import Settings
+from tscil_jax.files import file_name
+from tscil_jax.parts import Part
+
+MAX_CELLS = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """One run of a sweep.
+
+    Attributes:
+        index: Its place in the sweep, from 0.
+        label: The values that its block gives it.
+        name: Its folder's name. It follows from the config alone, so sweeps can share cells.
+        config: Its config, by dotted key.
+    """
+
+    index: int
+    label: str
+    name: str
+    config: dict[str, Any]
+
+
+def plan(config: ConfigDict | Mapping[str, Any]) -> list[Cell]:
+    """Returns a config's different cells, having checked each one's settings."""
+    config = complete(config)
+    shared = {key: value for key, value in leaves(config) if key != "sweep"}
+    sweep = blocks(config.sweep) or [{}]
+    axes = [{k: v if is_axis(v) else (v,) for k, v in block.items()} for block in sweep]
+    count = sum(math.prod(map(len, block.values())) for block in axes)
+    if not 0 < count <= MAX_CELLS:
+        raise InputError(f"A sweep must have 1 to {MAX_CELLS:,} cells, not {count:,}.")
+    cells: dict[str, Cell] = {}
+    for block in axes:
+        for values in itertools.product(*block.values()):
+            own = dict(zip(block, values, strict=True))
+            label = " ".join(f"{k}={v.name if isinstance(v, Part) else v}" for k, v in own.items())
+            try:
+                name = _name(shared | own, Settings.from_config(shared | own))
+            except InputError as error:
+                raise InputError(f"In the sweep's cell {label}: {error}") from error
+            cells.setdefault(name, Cell(len(cells), label, name, shared | own))
+    return list(cells.values())
+
+
+def _name(config: dict[str, Any], settings: Settings) -> str:
+    # Keys at their defaults do not count, so that a release with more keys finds the same cells.
+    defaults = dict(leaves(default_config())) | {"checkpoint_seconds": config["checkpoint_seconds"]}
+    config = config | {"seeds": settings.seeds, "data.name": settings.data.name}
+    changed = sorted(item for item in config.items() if item not in defaults.items())
+    digest = hashlib.sha256(repr((changed, fingerprints(settings.method))).encode()).hexdigest()
+    data = settings.data.name or Path(settings.data.train).stem
+    return f"{file_name(data, settings.method.name, Path(settings.backbone).name)}-{digest[:10]}"

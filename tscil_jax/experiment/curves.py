@@ -1,0 +1,25 @@
+"""Writes losses and accuracies for TensorBoard, if the `tensorboard` extra is installed."""
+
+import contextlib
+import importlib.util
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+Log = Callable[[str, float, int], None]
+"""Takes a curve's name, a value and its step."""
+
+
+def no_log(name: str, value: float, step: int) -> None:
+    """Drops a point."""
+
+
+@contextlib.contextmanager
+def curves(folder: Path) -> Iterator[Log]:
+    """Yields a function that adds a point in `folder`, or does nothing."""
+    if importlib.util.find_spec("tensorboardX") is None:
+        yield no_log
+        return
+    from tensorboardX import SummaryWriter
+
+    with SummaryWriter(str(folder.absolute()), flush_secs=10) as writer:
+        yield writer.add_scalar

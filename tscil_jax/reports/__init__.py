@@ -1,0 +1,1 @@
+"""Tables, figures and a page, from the results that runs leave. Nothing here needs JAX."""
