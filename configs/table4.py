@@ -19,10 +19,16 @@ def get_config() -> ConfigDict:
     datasets = ("uwave", "uci_har", "pamap2", "dsa", "wisdm")
     traditional = ("joint", "finetune", "lwf", "dt2w")
     pretrained = ("slca", "simplecil", "adam_ssf", "adam_adapter", "ssiat", "ptms_tscil")
+    config.sweep = [{"data.name": datasets, "method": traditional + pretrained}]
     # Fixed, so that overrides meant for the pre-trained backbone leave the CNN alone.
     cnn = {"backbone": "cnn", "precision": "auto", "patching": "whole"}
-    config.sweep = [
-        {"data.name": datasets, "method": traditional + pretrained},
-        {"data.name": datasets, "method": ("lwf", "dt2w"), **cnn},
-    ]
+    # As in the TSCIL benchmark. It lacks PAMAP2, which is most like DSA.
+    for names, input_norm, dropout in (
+        (("uwave",), "instance", 0.0),
+        (("uci_har",), "layer", 0.0),
+        (("pamap2", "dsa"), "layer", 0.3),
+        (("wisdm",), "none", 0.3),
+    ):
+        options = {"options.cnn.input_norm": input_norm, "options.cnn.dropout": dropout}
+        config.sweep.append({"data.name": names, "method": ("lwf", "dt2w"), **cnn, **options})
     return config

@@ -1,8 +1,7 @@
+import dataclasses
 import functools
 import os
 import tempfile
-import urllib.parse
-import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -40,15 +39,20 @@ def server():
     return SERVER
 
 
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """Sends every download of data to the loopback server."""
+    from tscil_jax.data.sensors import BENCHMARKS
+
+    monkeypatch.setattr("tscil_jax.data.archive.ZENODO", f"{SERVER.url}/api/records")
+    for name, benchmark in BENCHMARKS.items():
+        url = f"{SERVER.url}/{name}.zip"
+        monkeypatch.setitem(BENCHMARKS, name, dataclasses.replace(benchmark, url=url))
+
+
 @pytest.fixture
 def archive(server, monkeypatch, tmp_path):
-    """Sends aeon's downloads to the loopback server, and gives an empty data folder."""
-
-    def urlopen(request, timeout):
-        path = urllib.parse.urlsplit(request.full_url).path
-        return urllib.request.urlopen(server.url + path, timeout=timeout)
-
-    monkeypatch.setattr("aeon.datasets._data_loaders.urlopen", urlopen)
+    """The loopback server with nothing on it, and an empty data folder."""
     monkeypatch.setattr(server, "files", {})
     monkeypatch.setenv("TSCIL_DATA", str(tmp_path / "data"))
     return server

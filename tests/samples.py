@@ -29,3 +29,32 @@ def holds_a_row(arrays, rows):
                 if np.abs(runs @ rows.T / lengths).max() > 0.9999:
                     return True
     return False
+
+
+def light_method():
+    """Class means times a gain: quick to compile, and wrong on every sample if that is negative."""
+    import jax
+
+    from tscil_jax import configurable, methods, stages
+
+    @configurable
+    def means(gain=1.0):
+        def add(context, key):
+            task = context.task
+            sums = (jax.nn.one_hot(task.y, len(task.old)).T * gain) @ context["features"]
+            return {"head": sums + (0 if task.first else context["head"])}
+
+        return stages.one_shot(
+            "means", add, reads=("features",), later_reads=("head",), writes=("head",)
+        )
+
+    return methods.simplecil().replace("add_mean_rows", means()).named("light")
+
+
+def light_config(small_run, overrides):
+    from tscil_jax import load_config
+
+    kept = {key: value for key, value in small_run.items() if not key.startswith("options")}
+    config = load_config("custom", kept | overrides)
+    config.method = light_method()
+    return config

@@ -17,6 +17,17 @@ def test_uwave_has_the_papers_settings():
 
 
 @pytest.mark.parametrize(
+    ("name", "aside", "pca"),
+    [("uci_har", 0, 0), ("pamap2", 6, 12), ("dsa", 6, 15), ("wisdm", 6, 0)],
+)
+def test_each_benchmark_brings_the_papers_protocol_however_it_is_named(name, aside, pca):
+    data = settings(name=name).data
+    assert (data.name, data.tuning_classes, data.pca) == (name, aside, pca)
+    assert settings({"data.name": name.upper().replace("_", "-")}).data == data
+    assert settings({"data.pca": "0"}, name).data.pca == 0
+
+
+@pytest.mark.parametrize(
     ("text", "seeds"), [("3", (3,)), ("(3,)", (3,)), ("1,2", (1, 2)), ("[1, 2]", (1, 2))]
 )
 def test_seeds_can_be_typed_in_any_usual_way(text, seeds):
@@ -56,6 +67,19 @@ def test_epochs_are_those_of_the_stage_that_trains_the_backbone():
         ("precision", "float16", "precision cannot be 'float16'"),
         ("method", "ptms", "method cannot be 'ptms'"),
         ("data.name", "uwav", "Did you mean 'uwave'"),
+        ("data.name", "zzz", "UCR or UEA"),
+        ("data.split", "subject", "needs subjects"),
+        ("data.source", "nowhere", "no such folder"),
+        ("data.pad_last", "true", "for wisdm"),
+        ("data.pca_per_task", "true", "needs data.pca"),
+        ("data.classes_per_task", "4,0", "from 1"),
+        ("grid.distill", "1,2", "grid.PART.OPTION"),
+        ("grid.distill.wieght", "1,2", "Did you mean 'weight'"),
+        ("grid.distill.weight", "1,-1", "weight must be a finite number"),
+        ("grid.distill.weight", "()", "1 to 1,000 points"),
+        ("tune", "yes", "true or false"),
+        ("sweep.metod", "a,b", "Did you mean 'method'"),
+        ("sweep.method", "lwf,ssiat", "is a sweep"),
         ("data.train", "a.npz", "--config=custom"),
         ("data.classes_per_task", "0", "from 1"),
         ("without", "distil", "Did you mean 'distill'"),

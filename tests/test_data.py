@@ -1,18 +1,18 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.decomposition import PCA
 
 from tests.samples import waves
 from tscil_jax import InputError
-from tscil_jax.data import archive as archived
+from tscil_jax.data.channels import fit_basis
 from tscil_jax.data.dataset import Dataset, Split
 from tscil_jax.data.npz import read_npz
 from tscil_jax.data.stream import Stream
 
 X, Y = waves(3)
+SET = Dataset("set", Split(X, Y), Split(X, Y))
 
 
 def saved(tmp_path, save=np.savez, **arrays):
@@ -101,66 +101,63 @@ def test_tasks_partition_the_data_in_the_seeds_class_order(seed, classes_per_tas
         np.testing.assert_equal((test.x[::-1], test.y[::-1]), tuple(train))
 
 
-def ts_file(channel, size):
-    header = "@problemName p\n@univariate true\n@equalLength true\n@classLabel true 1 2\n@data\n"
-    rows = (f"{channel},{row},0.5:{1 + row % 2}\n" for row in range(size))
-    return (header + "".join(rows)).encode()
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [(4, [4, 2]), (6, [6]), (99, [6]), ((3, 1), [3, 1, 1, 1]), ((1, 2, 9), [1, 2, 3])],
+)
+def test_tasks_may_be_of_any_sizes(sizes, expected):
+    stream = Stream(SET, 0, sizes)
+    assert [len(np.unique(stream.train(task).y)) for task in range(len(stream))] == expected
 
 
-def publish_uwave(server):
-    from aeon.datasets.tsc_datasets import tsc_zenodo
-
-    for channel, name in enumerate(archived.DATASETS["uwave"].sets):
-        files = {
-            f"{name}_TRAIN.ts": ts_file(channel, 896),
-            f"{name}_TEST.ts": ts_file(channel, 3582),
-        }
-        server.files |= {f"/{file}": body for file, body in files.items()}
-        links = [{"key": file, "links": {"self": f"{server.url}/{file}"}} for file in files]
-        server.files[f"/api/records/{tsc_zenodo[name]}"] = json.dumps({"files": links}).encode()
-
-
-def test_uwave_is_downloaded_once_and_stacked(archive, monkeypatch):
-    publish_uwave(archive)
-    dataset = archived.load_archived("uwave")
-    assert (dataset.train.x.shape, dataset.test.x.shape) == ((896, 3, 3), (3582, 3, 3))
-    assert dataset.test.x[5].tolist() == [[0, 5, 0.5], [1, 5, 0.5], [2, 5, 0.5]]
-    assert dataset.train.y[:3].tolist() == [1, 2, 1]
-    archive.files.clear()
-    monkeypatch.delattr("aeon.datasets.load_from_ts_file")
-    assert archived.load_archived("uwave").describe() == dataset.describe()
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"classes_per_task": (3, 3, 1)}, "already take all 6 classes"),
+        ({"start": 5}, "fewer than two"),
+        ({"pca": 3}, "has 2 channels"),
+    ],
+)
+def test_a_stream_that_the_data_cannot_give_is_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        Stream(SET, 0, **{"classes_per_task": 2} | arguments)
 
 
-def test_blank_lines_and_windows_habits_change_nothing(archive):
-    publish_uwave(archive)
-    clean = archived.load_archived("uwave").describe()
-    for file in archived.data_folder().rglob("*Y_TRAIN.ts"):
-        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n \r\n"))
-    assert archived.load_archived("uwave").describe() == clean
+@given(st.integers(0, 99), st.sampled_from([0, 2, 4]))
+def test_the_tuning_stream_has_training_samples_alone_and_no_reported_class(seed, aside):
+    reported = Stream(Dataset("set", Split(X, Y), Split(X * np.nan, Y)), seed, 2, start=aside)
+    tuning = reported.for_tuning(reported.dataset.for_validation())
+    order = np.random.default_rng(seed).permutation(6)
+    assert reported.class_order.tolist() == order[aside:].tolist()
+    assert tuning.class_order.tolist() == order[: aside or 6].tolist()
+    assert len(tuning) == min(aside or 3, 3)
+    parts = [split(task).x for task in range(len(tuning)) for split in (tuning.train, tuning.test)]
+    expected = X[np.isin(Y, tuning.class_order)]
+    assert sorted(map(bytes, np.concatenate(parts))) == sorted(map(bytes, expected))
 
 
-def test_missing_data_says_what_to_put_where(archive):
-    with pytest.raises(InputError, match="TSCIL_DATA") as caught:
-        archived.load_archived("uwave")
-    wanted = archived.data_folder() / "uwave/UWaveGestureLibraryZ/UWaveGestureLibraryZ_TEST.ts"
-    assert str(wanted) in str(caught.value)
+def mixed(seed):
+    x, y = waves(5, seed=seed, channels=4)
+    mixing = np.random.default_rng(0).normal(size=(6, 4, 4)).astype(np.float32)
+    return Split(mixing[y] @ x + 100, y)
 
 
-def test_a_broken_download_is_not_kept(archive):
-    publish_uwave(archive)
-    archive.files["/UWaveGestureLibraryX_TEST.ts"] = ts_file(0, 3000)
-    with pytest.raises(InputError, match="3000 series, not 3582"):
-        archived.load_archived("uwave")
-    assert not list(archived.data_folder().rglob("*.ts"))
+@pytest.mark.parametrize("per_task", [False, True])
+def test_channel_pca_is_scikit_learns_on_the_first_reported_task_or_on_each(per_task):
+    dataset = Dataset("set", mixed(0), mixed(1))
+    plain = Stream(dataset, 3, 2, start=2)
+    reduced = Stream(dataset, 3, 2, start=2, pca=2, pca_per_task=per_task)
+    for task in range(2):
+        fitted = PCA(2).fit(np.hstack(plain.train(task * per_task).x).T.astype(float))
+        for split in ("train", "test"):
+            expected = [fitted.transform(x.T).T for x in getattr(plain, split)(task).x]
+            np.testing.assert_allclose(getattr(reduced, split)(task).x, expected, atol=2e-4)
 
 
-def test_channels_of_other_recordings_are_refused(archive):
-    publish_uwave(archive)
-    archive.files["/UWaveGestureLibraryY_TRAIN.ts"] = ts_file(1, 896).replace(b":1\n", b":2\n", 1)
-    with pytest.raises(InputError, match="differ in their labels"):
-        archived.load_archived("uwave")
-
-
-def test_the_quickstart_data_needs_no_download(archive):
-    dataset = archived.load_archived("osuleaf")
-    assert (dataset.train.x.shape, dataset.classes.tolist()) == ((200, 1, 427), [1, 2, 3, 4, 5, 6])
+def test_channel_pca_keeps_padding_and_bridges_a_gap_in_one_channel():
+    x = mixed(0).x
+    x[0, :, 40:] = x[1, 2, 7] = x[2, 3] = np.nan
+    components = fit_basis(x, 2).project(x)
+    assert np.isnan(components[0, :, 40:]).all()
+    assert np.isnan(components).sum() == 2 * 8
+    assert np.nanmax(np.abs(components)) < 20

@@ -45,6 +45,7 @@ def test_python_examples_run(page):
     ),
 )
 def test_commands_are_understood(command, capsys):
+    command = command.replace("$SLURM_ARRAY_TASK_ID", "0")
     main(
         [
             "run",
@@ -52,7 +53,9 @@ def test_commands_are_understood(command, capsys):
             "--show",
         ]
     )
-    assert re.search(r"\n  (tune_adapter|fine_tune)\(", capsys.readouterr().out)
+    assert re.search(
+        r"\n  (tune_adapter|fine_tune|embed_task)\(|^   0  \w", capsys.readouterr().out
+    )
 
 
 def test_the_quickstart_runs(capsys):

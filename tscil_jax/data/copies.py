@@ -16,11 +16,11 @@ from typing import IO, NamedTuple
 
 from tscil_jax.errors import InputError
 
-MAX_FILE_BYTES = 2**30
-"""The most that one file may hold. The largest published one, an inner archive, has 0.7 GB."""
+MAX_FILE_BYTES = 2**31
+"""The most that one file may hold."""
 
-MAX_COPY_BYTES = 2**32
-"""The most that all of a copy's files may hold. PAMAP2's have 1.3 GB."""
+MAX_COPY_BYTES = 2**33
+"""The most that a copy's files, or those of one archive, may hold in all."""
 
 
 class File(NamedTuple):
@@ -37,15 +37,12 @@ Files = dict[tuple[str, ...], File]
 
 def locate(source: Path, pattern: str) -> list[Path]:
     """Returns the files below `source` whose paths end in `pattern`, or else its zip archives."""
-    if source.is_file():
-        return [source]
-    paths = sorted(
-        Path(folder, name)
-        for folder, _, names in os.walk(source, followlinks=True)
-        for name in names
-    )
-    loose = [path for path in paths if _key(path.as_posix(), pattern)]
-    return loose or [path for path in paths if _is_archive(path.as_posix())]
+    tree = os.walk(source, followlinks=True)
+    below = sorted(Path(folder, name) for folder, _, names in tree for name in names)
+    loose = [path for path in below if _key(path.as_posix(), pattern)]
+    archives = [source] if source.is_file() else [p for p in below if _is_archive(p.as_posix())]
+    _check_size(str(source), sum(p.stat().st_size for p in loose or archives), MAX_COPY_BYTES)
+    return loose or archives
 
 
 @contextlib.contextmanager
@@ -76,6 +73,7 @@ def _members(
 ) -> Iterator[tuple[tuple[str, ...], File]]:
     with _intact(name):
         archive = stack.enter_context(zipfile.ZipFile(stream))
+    _check_size(name, sum(member.file_size for member in archive.infolist()), MAX_COPY_BYTES)
     for member in archive.infolist():
         inner = f"{name}/{member.filename}"
 
@@ -98,7 +96,7 @@ def _members(
 def _intact(name: str) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise InputError(
             f"{name} is cut short, damaged or no zip archive ({error}). Replace the archive, or "
             "delete it from the data folder to have it downloaded again."

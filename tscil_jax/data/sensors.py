@@ -1,7 +1,6 @@
 """The four wearable-sensor benchmarks, from their publishers' files to labelled windows."""
 
 import dataclasses
-import string
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -126,16 +125,16 @@ def read_wisdm(files: Files, pad_last: bool = False) -> Windows:
         files: One for each subject.
         pad_last: Whether an incomplete last window is filled with zeros, and not dropped.
     """
-    letters, windows = string.ascii_uppercase, []
+    numbers = {case(letter): ord(letter) for letter in _WISDM for case in (str.upper, str.lower)}
+    windows = []
     for (subject,), file in files.items():
-        table = read_table(file, 6, converters={1: lambda text: list(letters).index(text.upper())})
-        known = [letters.index(letter) for letter in _WISDM]
+        table = read_table(file, 6, converters={1: lambda text: numbers.get(text, 0)})
         table.require(table.values[:, 0] == int(subject), f"the subject is not {subject}")
-        table.require(np.isin(table.values[:, 1], known), "the activity is not A to M or O to S")
-        for number in known:
-            steps = table.values[table.values[:, 1] == number, 3:]
+        table.require(table.values[:, 1] > 0, "the activity is not A to M or O to S")
+        for letter in _WISDM:
+            steps = table.values[table.values[:, 1] == ord(letter), 3:]
             steps = np.pad(steps, [(0, -len(steps) % 200 * pad_last), (0, 0)])
-            windows += [(x, letters[number], int(subject)) for x in _slide(steps, 200, 200)]
+            windows += [(x, letter, int(subject)) for x in _slide(steps, 200, 200)]
     x, y, subjects = _stack(windows, files)
     partial = _part(len(np.unique(subjects)), 51, "subjects")
     return Windows(x, y, subjects, random_quarter(y, "WISDM"), partial)

@@ -13,6 +13,8 @@ from tscil_jax.errors import InputError
 
 _REMEDY = "Replace the file with the publisher's."
 _SEPARATORS = ",;|\t\"'"
+_TO_SPACES = str.maketrans(dict.fromkeys(_SEPARATORS, " "))
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +52,7 @@ def read_table(
         file: UTF-8 text.
         columns: How many values each row has.
         gaps: Whether NaN may stand for a missing value.
-        converters: For columns that hold text, a function to a number. It may raise `ValueError`.
+        converters: For columns that hold text, a function to a number.
     """
     try:
         text = file.read().decode("utf-8-sig")
@@ -61,23 +63,24 @@ def read_table(
     rows = dict(itertools.dropwhile(lambda item: _is_heading(item[1]), numbered))
     if not rows:
         raise InputError(f"{file.name} has no rows of numbers. {_REMEDY}")
-    spaces = str.maketrans(dict.fromkeys(_SEPARATORS, " "))
-    # Commas that are not needed to make up the columns are decimal commas.
-    first = next(iter(rows.values()))
-    if columns > 1 and len(first.replace(",", "").translate(spaces).split()) == columns:
-        spaces[ord(",")] = "."
+    # Commas between digits that are not needed to make up the columns are decimal commas.
+    first = _DECIMAL_COMMA.sub(".", next(iter(rows.values())))
+    if columns > 1 and len(first.translate(_TO_SPACES).split()) == columns:
+        rows = {n: _DECIMAL_COMMA.sub(".", row) if "," in row else row for n, row in rows.items()}
 
     def parse(lines: list[str]) -> np.ndarray:
         values = np.loadtxt(lines, ndmin=2, comments=None, converters=converters)
         if values.shape != (len(lines), columns):
-            raise ValueError(f"it has {values.shape[1]} values, not {columns}")
+            raise ValueError("another shape")
         return values
 
-    lines = [line.translate(spaces).strip() or line for line in rows.values()]
+    lines = [line.translate(_TO_SPACES).strip() or line for line in rows.values()]
     try:
         table = Table(file.name, parse(lines), list(rows))
     except ValueError:
         row, reason = first_bad_row(lines, parse)
+        if (count := len(lines[row].split())) != columns:
+            reason = f"it has {count} values, not {columns}"
         reason = re.sub(r" to float64 at row \d+,", " in", reason).replace("convert string", "read")
         raise InputError(f"{file.name}, line {list(rows)[row]}: {reason}. {_REMEDY}") from None
     good = np.abs(table.values) <= np.finfo(np.float32).max

@@ -14,6 +14,14 @@ from ml_collections import ConfigDict
 from tscil_jax.errors import InputError, suggest
 
 
+class _Config(ConfigDict):
+    """Takes a sweep whose keys have dots, which ConfigDict refuses when it converts a dict."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        one_block = key == "sweep" and isinstance(value, dict) and value
+        super().__setitem__(key, [value] if one_block else value)
+
+
 def default_config() -> ConfigDict:
     """Returns every key at its default, for a config file's `get_config()` to start from."""
     defaults = {
@@ -44,7 +52,7 @@ def default_config() -> ConfigDict:
         },
     }
     # Values are checked after the overrides, and `method` may be a name or a chain.
-    return ConfigDict(defaults, type_safe=False, allow_dotted_keys=True)
+    return _Config(defaults, type_safe=False)
 
 
 def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) -> ConfigDict:

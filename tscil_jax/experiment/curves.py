@@ -1,6 +1,7 @@
 """Writes losses and accuracies for TensorBoard, if the `tensorboard` extra is installed."""
 
 import contextlib
+import functools
 import importlib.util
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,5 +22,10 @@ def curves(folder: Path) -> Iterator[Log]:
         return
     from tensorboardX import SummaryWriter
 
-    with SummaryWriter(str(folder.absolute()), flush_secs=10) as writer:
-        yield writer.add_scalar
+    with contextlib.ExitStack() as stack:
+        # Opened at the first point, so that a finished seed leaves no empty file.
+        @functools.cache
+        def writer() -> SummaryWriter:
+            return stack.enter_context(SummaryWriter(str(folder.absolute()), flush_secs=10))
+
+        yield lambda name, value, step: writer().add_scalar(name, value, step)

@@ -18,7 +18,7 @@ def describe_device() -> str:
     if device.platform != "cpu":
         return f"{device.platform.upper()} ({device.device_kind})"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"CPU ({platform.machine()}, {cores} cores)"
+    return f"CPU ({platform.machine()}, {cores} core{'s' * (cores != 1)})"
 
 
 def describe_environment(backbone: Backbone | Untrained) -> dict[str, Any]:

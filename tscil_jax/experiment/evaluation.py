@@ -15,6 +15,9 @@ from tscil_jax.model import CACHE_BYTES, Model, jitted_features
 from tscil_jax.state import State
 from tscil_jax.trees import count_bytes, same
 
+_ROWS = 64
+"""How many samples are scored at once."""
+
 
 @jax.jit
 def _predict(model: Model, head: PyTree, features: Array, seen: Array) -> Array:
@@ -64,7 +67,7 @@ class Evaluator:
         seen = np.int32(stream.classes_before(task + 1))
         distances = self.distances and "prototypes" in state.kept
         done, rows = 0, rows_to_evaluate(stream, task, distances)
-        size = min(model.backbone.batch_size(*stream.shape), bucket(len(stream.dataset.test.y)))
+        most = bucket(len(stream.dataset.test.y))
 
         def embed(batch: np.ndarray) -> Array:
             nonlocal done
@@ -73,6 +76,7 @@ class Evaluator:
             return jitted_features(model, params, batch)
 
         def features_of(key: tuple[str, int], x: np.ndarray) -> np.ndarray:
+            size = min(model.backbone.batch_size(*x.shape[1:]), most)
             features = self._known[key] if key in self._known else map_batches(embed, x, size)
             if count_bytes(self._known) + features.nbytes <= CACHE_BYTES:
                 self._known[key] = features
@@ -82,7 +86,7 @@ class Evaluator:
         for number in range(task + 1):
             x, y = stream.test(number)
             features = features_of(("test", number), x)
-            predicted = map_batches(lambda f: _predict(model, head, f, seen), features, size)
+            predicted = map_batches(lambda f: _predict(model, head, f, seen), features, _ROWS)
             if (predicted < 0).any():
                 raise NonFiniteError(
                     f"Task {task + 1}, evaluation: the class scores are not finite."

@@ -13,7 +13,7 @@ import rich.table
 from rich import box
 from rich.console import Console
 
-from tscil_jax.reports.tables import Table
+from tscil_jax.reports.tables import PAPER, Table
 
 _LATEX = {letter: "\\" + letter for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -37,7 +37,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25em .7em; text-align: left; }
 thead { border-top: 2px solid; border-bottom: 1px solid; }
 tbody { border-bottom: 2px solid; }
-tbody tr:nth-child(even) { background: #f5f5f5; }
+tbody tr:hover { background: #f5f5f5; }
 .number { text-align: right; white-space: nowrap; }
 .paper { color: #666; font-style: italic; }
 p { color: #555; font-size: .87em; margin: .3em 0; }
@@ -47,18 +47,28 @@ img { max-width: min(100%, 40em); margin: .7em .7em 0 0; vertical-align: top; }
 
 
 def print_tables(tables: Sequence[Table]) -> None:
-    """Prints to standard output. Numbers stay whole, even if that is wider than the terminal."""
+    """Prints to standard output. Words wrap, but numbers stay whole even on a narrow terminal."""
     console = Console(markup=False, highlight=False, emoji=False)
-    usual = console.width
+    usual = console.width if console.is_terminal else 1000
     for table in tables:
-        grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+        needed = 0
         for number, header in enumerate(table.headers):
-            grid.add_column(header, justify="left" if number < table.words else "right")
+            if number < table.words:
+                grid.add_column(header, max_width=48, overflow="fold")
+                needed += 14
+            else:
+                width = max(map(len, [*header.split(), *(row[number] for row in table.rows)]))
+                grid.add_column(header, justify="right", width=width)
+                needed += width + 2
         for row in table.rows:
-            grid.add_row(*row)
-        console.width = 10_000 if len(table.headers) > 1 else usual
+            grid.add_row(*row, style="dim" if _is_paper(row) else None)
+        console.width = max(usual, needed)
         console.print(f"{table.title}\n", soft_wrap=True)
-        console.print(grid)
+        if len(table.headers) > 1:
+            console.print(grid)
+        else:
+            console.print(*(row[0] for row in table.rows), sep="\n", soft_wrap=True)
         console.print("", *table.notes, *[""] * bool(table.notes), sep="\n", soft_wrap=True)
 
 
@@ -151,10 +161,14 @@ def as_page(tables: Sequence[Table], pictures: dict[str, dict[str, list[Path]]])
     return "\n".join([*parts, "</html>\n"])
 
 
+def _is_paper(row: list[str]) -> bool:
+    return row[0].startswith(f"{PAPER},")
+
+
 def _html_row(table: Table, row: list[str], tag: str) -> str:
     cells = []
     for number, (header, cell) in enumerate(zip(table.headers, row, strict=True)):
-        kinds = "number" * (number >= table.words) + " paper" * header.startswith("paper")
+        kinds = "number" * (number >= table.words) + " paper" * (header == PAPER or _is_paper(row))
         cells.append(f'<{tag} class="{kinds}">{html.escape(cell)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"
 

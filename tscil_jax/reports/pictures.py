@@ -25,7 +25,8 @@ def choose_colours(comparisons: Sequence[Comparison]) -> Colours:
     """Gives each method and backbone one colour, for all datasets."""
     paired = [matplotlib.colormaps["tab20"](n) for n in (*range(0, 20, 2), *range(1, 20, 2))]
     rows = dict.fromkeys((e.label, e.backbone) for c in comparisons for e in c.entries)
-    return dict(zip(rows, itertools.cycle(paired), strict=False))
+    # Baselines come first, and the strong colours should go to what they are compared with.
+    return dict(zip(reversed(rows), itertools.cycle(paired), strict=False))
 
 
 def accuracy_curves(comparison: Comparison, colours: Colours) -> Axes:
@@ -34,7 +35,8 @@ def accuracy_curves(comparison: Comparison, colours: Colours) -> Axes:
     As in the paper, methods made for pre-trained models have triangles, and a joint fit is a point.
     """
     entries, handles = comparison.entries, []
-    axes = new_axes(comparison.title, _caption(entries, "Mean and 95% interval"))
+    what = "Mean and 95% interval" + ", and each seed in grey" * (len(entries) == 1)
+    axes = new_axes(comparison.title, _caption(entries, what))
     for number, entry in enumerate(entries):
         curves = [average_accuracies(run["accuracy"]) for run in entry.runs]
         points = [interval(values) for values in zip(*curves, strict=True)]
@@ -47,6 +49,8 @@ def accuracy_curves(comparison: Comparison, colours: Colours) -> Axes:
             # Side by side, so that one bar does not hide another.
             tasks += min(0.04, 0.3 / len(entries)) * (number - (len(entries) - 1) / 2)
             axes.errorbar(tasks, mean, half, fmt="none", ecolor=colour, elinewidth=0.8, alpha=0.6)
+        if len(entries) == 1 and len(curves) > 1:
+            axes.plot(tasks, np.transpose(curves), color="0.6", lw=0.7)
         marker = "*" if method == "joint" else "o" if method in _TRADITIONAL else "^"
         style = marker + "-" * (len(tasks) > 1)
         size = 10 if method == "joint" else 5
@@ -157,8 +161,13 @@ def _square(count: int) -> tuple[float, float]:
 
 
 def _names(entries: Sequence[Entry]) -> list[str]:
-    several = len({entry.backbone for entry in entries}) > 1
-    return [f"{e.label} on {e.backbone.split('/')[-1]}" if several else e.label for e in entries]
+    """Adds the backbone to each name, but for one that most entries have."""
+    backbones = [entry.backbone for entry in entries]
+    usual = [backbone for backbone in backbones if 2 * backbones.count(backbone) > len(entries)]
+    return [
+        e.label if e.backbone in usual else f"{e.label} on {e.backbone.split('/')[-1]}"
+        for e in entries
+    ]
 
 
 def _caption(entries: Sequence[Entry], what: str) -> str:

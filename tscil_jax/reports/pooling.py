@@ -26,6 +26,7 @@ class Entry:
         runs: Each seed's figures.
         devices: What they were computed on.
         label: The method's name, and the settings in which it differs from rows of that name.
+        details: The settings in which it differs only from that method's rows for other data.
         backbone: The backbone's name, with a digest if other weights have that name too.
     """
 
@@ -35,6 +36,7 @@ class Entry:
     devices: list[str] = dataclasses.field(default_factory=list)
     label: str = ""
     backbone: str = ""
+    details: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def seeds(self) -> str:
@@ -187,8 +189,15 @@ def _name(comparisons: Sequence[Comparison]) -> None:
     for (method, _), family in families.items():
         keys = dict.fromkeys(key for entry in family for key in entry.settings)
         varied = [k for k in keys if len({repr(e.settings.get(k)) for e in family}) > 1]
+        # What changes only from one table to the next, as the CNN's dropout may, is a detail.
+        tables = [[e for e in comparison.entries if e in family] for comparison in comparisons]
+        naming = [
+            k for k in varied if any(len({repr(e.settings.get(k)) for e in t}) > 1 for t in tables)
+        ]
         for entry in family:
-            entry.label = ", ".join([method, *(_setting(k, entry.settings.get(k)) for k in varied)])
+            spelled = {key: _setting(key, entry.settings.get(key)) for key in varied}
+            entry.label = ", ".join([method, *(spelled.pop(key) for key in naming)])
+            entry.details = list(spelled.values())
     for comparison in comparisons:
         comparison.entries.sort(key=lambda e: (_place(e), e.backbone, e.label))
 

@@ -102,7 +102,8 @@ _SAME_AS = {"ptms_s1_s2": "ptms_tscil", "ptms_no_update": "ptms_uct"}
 class Published(NamedTuple):
     """One row of the paper: its table and backbone, and a `mean` and `ci95` for each metric."""
 
-    source: str
+    table: str
+    backbone: str
     figures: dict[str, Figure]
 
 
@@ -116,7 +117,7 @@ def published(config: dict[str, Any]) -> Published | None:
         for table, *key, a, f, current in map(str.split, _TABLES.strip().splitlines()):
             if key == [backbone, method, config["data"]["name"]]:
                 figures = dict(zip(METRICS, map(_figure, (a, f, current)), strict=True))
-                return Published(f"Table {table}, {backbone}", figures)
+                return Published(table, backbone, figures)
     return None
 
 

@@ -8,10 +8,17 @@ from tscil_jax.reports.labels import COLUMNS, listed, printable, spell, spread, 
 from tscil_jax.reports.pooling import Comparison, Entry, Findings
 from tscil_jax.reports.published import METRICS
 
-_PAPER = (
-    "Columns marked paper are published by Wu et al. (2025), for their backbone, their class "
+PAPER = "paper"
+"""What the header of a published column, or the first cell of a published row, begins with."""
+
+_CREDIT = (
+    "Figures marked paper are published by Wu et al. (2025), for their backbone, their class "
     "orders and the whole dataset. They were not measured here."
 )
+_PCA_FIRST = (
+    "The paper fits PCA on each task. One basis is kept here, so no prediction knows its task."
+)
+_PCA_PER_TASK = "Each test sample was reduced with its own task's PCA, which gives that task away."
 _OURS = "Accuracy in percent: the mean over seeds, with its 95% Student-t interval."
 
 
@@ -34,7 +41,8 @@ class Table:
     words: int
 
     def __post_init__(self) -> None:
-        kept = [n for n in range(len(self.headers)) if any(row[n] != "-" for row in self.rows)]
+        kept = [n for n in range(len(self.headers)) if any(row[n].strip("-") for row in self.rows)]
+        self.words = sum(n < self.words for n in kept)
         self.title, self.notes = printable(self.title), list(map(printable, self.notes))
         self.headers = [printable(self.headers[n]) for n in kept]
         self.rows = [[printable(row[n]) for n in kept] for row in self.rows]
@@ -64,10 +72,11 @@ def make_rows(findings: Findings) -> list[dict[str, Any]]:
                 "partial": entry.results["data"].get("partial"),
                 "task_aware": entry.results["data"].get("task_aware", False),
             }
-            paper = {f"paper_{name}": _published(entry, name) for name in METRICS}
-            for name, figure in (entry.summary | paper).items():
+            paper = entry.paper
+            theirs = {f"paper_{name}": _published(entry, name) for name in METRICS}
+            for name, figure in (entry.summary | theirs).items():
                 row |= {name: figure["mean"], f"{name}_ci95": figure["ci95"]}
-            rows.append(row | {"paper_source": entry.paper and entry.paper.source})
+            rows.append(row | {"paper_source": paper and f"Table {paper.table}, {paper.backbone}"})
     return rows
 
 
@@ -78,6 +87,7 @@ def conditions(entry: Entry) -> str:
         config["backbone"] != CNN and f"{config['pooling']} pooling",
         config["epochs"] is not None and f"epochs={config['epochs']}",
         "tuned per seed" if config.get("grid") else "not tuned",
+        *entry.details,
         f"{entry.settings['precision']} on {listed(entry.devices)}",
     ]
     return ", ".join(str(fact) for fact in facts if fact)
@@ -92,29 +102,35 @@ def _overview(comparisons: list[Comparison]) -> Table:
     rows, headers = [], ["Method", "Backbone"]
     names = [c.entries[0].results["data"]["name"] for c in comparisons]
     for number, (name, comparison) in enumerate(zip(names, comparisons, strict=True), 1):
-        headers += [name + (f" [{number}]" if comparison.title != name else ""), "paper"]
+        headers += [name + (f" [{number}]" if comparison.title != name else ""), PAPER]
     for row in dict.fromkeys(key[:2] for key in found):
         rows.append(list(row))
         for entry in (found.get((*row, comparison)) for comparison in comparisons):
             figures = entry and (entry.summary[METRICS[0]], _published(entry, METRICS[0]))
             rows[-1] += map(spread, figures) if figures else "--"
     notes = [f"[{n}] {c.title}" for n, c in enumerate(comparisons, 1) if c.title != names[n - 1]]
-    notes.append("Each dataset's own table gives the seeds, the hardware and the paper's source.")
+    notes.append(
+        "Each dataset's own table gives the seeds, the settings, the hardware and the paper's source."
+    )
     return Table("Final accuracy", headers, rows, [*notes, *_credit(list(found.values()))], words=2)
 
 
 def _figures(comparison: Comparison) -> Table:
-    headers = ["Method", "Backbone", "Seeds", *(title for title, _ in COLUMNS.values())]
-    headers += [*(f"paper {COLUMNS[name][0]}" for name in METRICS), "paper source"]
-    rows, alike = [], dict[str, list[str]]()
-    for entry in comparison.entries:
-        paper = [spread(_published(entry, name)) for name in METRICS]
-        source = entry.paper.source if entry.paper else "-"
-        rows.append([entry.label, entry.backbone, entry.seeds, *summary_cells(entry.summary)])
-        rows[-1] += [*paper, source]
-        alike.setdefault(conditions(entry), []).append(entry.settings["method"])
-    notes = [f"{comparison.stream}.", *(f"{listed(who)}: {how}." for how, who in alike.items())]
-    return Table(comparison.title, headers, rows, [*notes, *_credit(comparison.entries)], words=3)
+    entries, rows = comparison.entries, []
+    setups = list(dict.fromkeys(map(conditions, entries)))
+    marks = {setup: f"({n})" if len(setups) > 1 else "-" for n, setup in enumerate(setups, 1)}
+    for entry, following in zip(entries, [*entries[1:], None], strict=True):
+        words = [entry.label, entry.backbone, entry.seeds, marks[conditions(entry)]]
+        rows.append(words + summary_cells(entry.summary))
+        if (paper := entry.paper) and not (following and following.paper == paper):
+            figures = map(spread, paper.figures.values())
+            rows.append([f"{PAPER}, Table {paper.table}", paper.backbone, "", "", *figures, ""])
+    headers = ["Method", "Backbone", "Seeds", "Setup", *(title for title, _ in COLUMNS.values())]
+    notes = [f"{mark.strip('-') or 'Setup:'} {setup}." for setup, mark in marks.items()]
+    if (data := entries[0].results["config"]["data"]).get("pca"):
+        notes.append(_PCA_PER_TASK if data["pca_per_task"] else _PCA_FIRST)
+    notes = [f"{comparison.stream}.", *notes, *_credit(entries)]
+    return Table(comparison.title, headers, rows, notes, words=4)
 
 
 def _choices(comparison: Comparison) -> Table:
@@ -131,4 +147,4 @@ def _choices(comparison: Comparison) -> Table:
 
 
 def _credit(entries: list[Entry]) -> list[str]:
-    return [_OURS, _PAPER] if any(entry.paper for entry in entries) else [_OURS]
+    return [_OURS, _CREDIT] if any(entry.paper for entry in entries) else [_OURS]

@@ -1,0 +1,36 @@
+"""Checks that DSA with all 45 channels concatenated, 11,520 features, runs within 6 GB.
+
+    python -m benchmarks.memory
+
+It learns and scores all six tasks of one seed on Chronos-Bolt-tiny. Stage I takes one epoch, since
+further ones repeat its steps in the same memory. Other arguments go to `tscil run`.
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+
+LIMIT = 6e9
+RUN = (
+    "--config=dsa",
+    "--config.backbone=amazon/chronos-bolt-tiny",
+    "--config.data.pca=0",
+    "--config.seeds=0",
+    "--config.epochs=1",
+)
+
+
+def main():
+    """Prints the peak resident memory, and fails if it is past the limit."""
+    with tempfile.TemporaryDirectory() as workdir:
+        command = [sys.executable, "run.py", *RUN, f"--workdir={workdir}", *sys.argv[1:]]
+        subprocess.run(command, check=True)
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(f"Peak memory: {peak / 1e9:.2f} GB of {LIMIT / 1e9:.0f}")
+    sys.exit(peak > LIMIT)
+
+
+if __name__ == "__main__":
+    main()
