@@ -245,3 +245,8 @@ def test_a_missing_file_or_malformed_row_is_named(tmp_path, name, file, edit, me
 def test_rows_as_people_save_them_read_the_same(text):
     table = read_table(copies.File("a.txt", 0, text.encode), 3)
     assert table.values.tolist() == [[1.5, -2, 300], [4, 5.25, 6]]
+
+
+def test_a_first_row_of_negative_values_does_not_turn_separators_into_decimal_commas():
+    table = read_table(copies.File("a.txt", 0, "7,-1.5,-2.5;\n7,1.5,2.5;\n".encode), 3)
+    assert table.values.tolist() == [[7, -1.5, -2.5], [7, 1.5, 2.5]]

@@ -63,10 +63,11 @@ def read_table(
     rows = dict(itertools.dropwhile(lambda item: _is_heading(item[1]), numbered))
     if not rows:
         raise InputError(f"{file.name} has no rows of numbers. {_REMEDY}")
-    # Commas between digits that are not needed to make up the columns are decimal commas.
+    # Without decimal points, commas that are not needed to make up the columns stand for them.
     first = _DECIMAL_COMMA.sub(".", next(iter(rows.values())))
-    if columns > 1 and len(first.translate(_TO_SPACES).split()) == columns:
-        rows = {n: _DECIMAL_COMMA.sub(".", row) if "," in row else row for n, row in rows.items()}
+    points = any("." in row for row in rows.values())
+    if not points and columns > 1 and len(first.translate(_TO_SPACES).split()) == columns:
+        rows = {n: _DECIMAL_COMMA.sub(".", row) for n, row in rows.items()}
 
     def parse(lines: list[str]) -> np.ndarray:
         values = np.loadtxt(lines, ndmin=2, comments=None, converters=converters)
