@@ -110,5 +110,8 @@ def test_the_method_page_gives_every_option_its_default():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", PAGES[page].read_text("utf-8"))
-    assert [link for link in links if not (PAGES[page].parent / link).exists()] == []
+    links = re.findall(r"\]\((?!http)([^)#]*)#?(.*?)\)", PAGES[page].read_text("utf-8"))
+    for name, anchor in links:
+        text = (PAGES[page].parent / (name or page)).read_text("utf-8")
+        headings = [re.sub(r"[^\w -]", "", line) for line in re.findall(r"(?m)^#+ (.*)", text)]
+        assert anchor in ["", *(line.lower().replace(" ", "-") for line in headings)], name

@@ -164,6 +164,17 @@ def test_the_grid_has_a_cell_for_each_scale_and_weight(variant, tmp_path):
     assert texts(axes) == ["10.0 ± 0.0", "20.0 ± 0.0", "-", "30.0 ± 0.0"]
 
 
+def test_a_tuned_row_shows_its_validation_scores_and_leaves_out_what_diverged(variant, tmp_path):
+    changes = {"config/grid": {"adapter": {"scale": [1, 2]}, "distill": {"weight": [0.1, 1]}}}
+    points = [{"adapter": {"scale": s}, "distill": {"weight": w}} for s in (1, 2) for w in (0.1, 1)]
+    for seed, scores in enumerate([(10, 20, 30, 40), (10, 20, 30, None)]):
+        trials = [{"options": o, "score": score} for o, score in zip(points, scores, strict=True)]
+        changes[f"runs/{seed}/tuning"] = {"trials": trials}
+    variant("a", changes)
+    axes = pictures.tuning_grid(gather([tmp_path]).comparisons[0].entries[0], "data")
+    assert texts(axes) == ["10.0 ± 0.0", "30.0 ± 0.0", "20.0 ± 0.0", "-"]
+
+
 @pytest.mark.parametrize("sizes", ["9", "2,1"])
 def test_a_partial_copy_says_so_everywhere_with_any_tasks(small_run, tmp_path, sizes, capsys):
     (tmp_path / "wisdm.zip").write_bytes(publishers.published("wisdm"))

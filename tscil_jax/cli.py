@@ -223,6 +223,8 @@ def _report(
     findings.missing += left_out
     if not findings.comparisons:
         raise InputError("\n  ".join(["No run there has finished:", *findings.missing]))
+    if out is not None:  # First, since a reader such as `head` may close standard output.
+        write_report(findings, out.expanduser())
     if form == "terminal":
         print_tables(make_tables(findings))
     else:
@@ -230,5 +232,4 @@ def _report(
     if form == "csv":  # It has no place for them.
         print(*(f"{line}\n" for line in findings.missing), sep="", end="", file=sys.stderr)
     if out is not None:
-        write_report(findings, out.expanduser())
         print(f"Saved tables, figures and {out / PAGE}", file=sys.stderr)

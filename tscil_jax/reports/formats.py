@@ -89,7 +89,7 @@ def as_markdown(tables: Sequence[Table]) -> str:
 
 
 def as_latex(tables: Sequence[Table]) -> str:
-    """Returns floats for a document that loads `booktabs` and `adjustbox`."""
+    """Returns floats for a document that loads `booktabs` and `graphicx`."""
 
     def text(cell: str) -> str:
         return cell.translate(str.maketrans(_LATEX))
@@ -97,22 +97,22 @@ def as_latex(tables: Sequence[Table]) -> str:
     def header(cell: str) -> str:
         return " ".join(_SYMBOLS.get(word, word) for word in text(cell).split())
 
-    lines = [r"% Needs \usepackage{booktabs,adjustbox}"]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for table in tables:
         columns = "".join("l" if n < table.words else "r" for n in range(len(table.headers)))
         lines += [
             r"\begin{table*}",
             r"\centering",
             rf"\caption{{{text(' '.join([f'{table.title}.', *table.notes]))}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             " & ".join(map(header, table.headers)) + r" \\",
             r"\midrule",
             *(" & ".join(map(text, row)) + r" \\" for row in table.rows),
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
+            r"\end{tabular}}",
             r"\end{table*}",
             "",
         ]

@@ -108,9 +108,10 @@ def _overview(comparisons: list[Comparison]) -> Table:
         for entry in (found.get((*row, comparison)) for comparison in comparisons):
             figures = entry and (entry.summary[METRICS[0]], _published(entry, METRICS[0]))
             rows[-1] += map(spread, figures) if figures else "--"
-    notes = [f"[{n}] {c.title}" for n, c in enumerate(comparisons, 1) if c.title != names[n - 1]]
+    notes = [f"[{n}] {c.title}." for n, c in enumerate(comparisons, 1) if c.title != names[n - 1]]
     notes.append(
-        "Each dataset's own table gives the seeds, the settings, the hardware and the paper's source."
+        "The paper's figure is on the row's backbone where it gives one, or else on MOMENT-base. "
+        "Each dataset's own table gives its source, and our seeds, settings and hardware."
     )
     return Table("Final accuracy", headers, rows, [*notes, *_credit(list(found.values()))], words=2)
 
