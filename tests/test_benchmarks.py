@@ -239,6 +239,7 @@ def test_a_missing_file_or_malformed_row_is_named(tmp_path, name, file, edit, me
         "Export of 2024\nx;y;z\n1,5;-2;300\n4;5,25;6",
         '"1.5"\t"-2"\t"300"\r4\t5.25\t6\t\r',
         '"1.5","-2","300"\n4, 5.25, 6',
+        "1,5;-2.0;300\n4;5,25;6",
         "  1.5  -2 +3.0E+002\n 4 5.25 6;\n",
     ],
 )

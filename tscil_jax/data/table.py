@@ -63,10 +63,7 @@ def read_table(
     rows = dict(itertools.dropwhile(lambda item: _is_heading(item[1]), numbered))
     if not rows:
         raise InputError(f"{file.name} has no rows of numbers. {_REMEDY}")
-    # Without decimal points, commas that are not needed to make up the columns stand for them.
-    first = _DECIMAL_COMMA.sub(".", next(iter(rows.values())))
-    points = any("." in row for row in rows.values())
-    if not points and columns > 1 and len(first.translate(_TO_SPACES).split()) == columns:
+    if _has_decimal_commas(list(rows.values()), columns):
         rows = {n: _DECIMAL_COMMA.sub(".", row) for n, row in rows.items()}
 
     def parse(lines: list[str]) -> np.ndarray:
@@ -107,6 +104,15 @@ def first_bad_row(rows: list[str], parse: Callable[[list[str]], object]) -> tupl
         middle = (start + stop) // 2
         start, stop = (start, middle) if cause(start, middle) else (middle, stop)
     return start, cause(start, stop)
+
+
+def _has_decimal_commas(rows: list[str], columns: int) -> bool:
+    """Whether the first row has all its columns without the commas that stand between digits."""
+    joined = _DECIMAL_COMMA.sub(".", rows[0])
+    # A row with no such comma, as when its values are negative, shows nothing of the others.
+    if joined == rows[0] and any("." in row for row in rows):
+        return False
+    return columns > 1 and len(joined.translate(_TO_SPACES).split()) == columns
 
 
 def _is_heading(line: str) -> bool:
