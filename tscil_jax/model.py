@@ -32,6 +32,8 @@ class Features(Part):
             a row per sample. `apply` and `encode` must take any choice of those rows for `x`.
         passes: What embedding a sample and training on it cost, in forward passes of the backbone.
         from_scratch: Whether it takes an `Untrained` backbone, not a pre-trained one.
+        uses_backbone: Whether it needs one at all. If not, a run loads none.
+        blocks: Like `apply`, but gives a list of the blocks that make up a row, if it has several.
     """
 
     init: Callable[[Any, Array], PyTree]
@@ -40,6 +42,8 @@ class Features(Part):
     prepare: Callable[[Any, Array], PyTree] = lambda backbone, x: x
     passes: tuple[int, int] = (1, 2)
     from_scratch: bool = False
+    uses_backbone: bool = True
+    blocks: Callable[[Any, PyTree, Any, str], list[Array]] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -127,6 +131,17 @@ class Model(struct.PyTreeNode):
         sample = jax.ShapeDtypeStruct((1, *x.shape[1:]), x.dtype)
         return jitted_features.eval_shape(self, params, sample).shape[-1]
 
+    def block_widths(self, params: PyTree, x: Float[Any, "samples channels time"]) -> list[int]:
+        """Returns how many of those features each block has."""
+        if self.embedding.blocks is None:
+            return [self.width(params, x)]
+        return [block.shape[-1] for block in _blocks.eval_shape(self, params, x[:1])]
+
 
 jitted_features = jax.jit(Model.features)
 """`Model.features`, traced once per shape for all who evaluate it or ask for its width."""
+
+
+@jax.jit
+def _blocks(model: Model, params: PyTree, x: Array) -> Any:
+    return model.embedding.blocks(model.backbone, params, x, model.pooling)  # type: ignore[misc]

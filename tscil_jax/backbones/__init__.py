@@ -2,3 +2,6 @@
 
 CNN = "cnn"
 """The backbone that has no checkpoint, because it is trained from scratch."""
+
+NONE = "none"
+"""What results give as the backbone of a method that uses none."""

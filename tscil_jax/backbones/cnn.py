@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 
-from tscil_jax.backbones import CNN
+from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.adapter import UNIFORM, drop
 from tscil_jax.backbones.backbone import Encoding, Origin
 from tscil_jax.backbones.front_end import centre, spans, take_steps
@@ -99,3 +99,12 @@ class Untrained(struct.PyTreeNode):
     def batch_size(self, channels: int, time: int) -> int:
         """Returns how many samples to embed at once."""
         return max(1, (8192 if jax.default_backend() == "cpu" else 131_072) // time)
+
+
+class Absent(Untrained):
+    """Stands where a `Backbone` would for features that use none."""
+
+    origin = Origin(NONE, None, NONE)
+
+    def check_series(self, x: Float[Any, "samples channels time"]) -> None:
+        """Accepts every length."""

@@ -16,6 +16,10 @@ from tscil_jax.experiment.storage import describe_storage
 from tscil_jax.experiment.workload import make_task, stream_work
 from tscil_jax.methods import Method
 from tscil_jax.stages import Driver, Snapshot
+from tscil_jax.trees import count_bytes
+
+_LARGE_BYTES = 2**24
+"""Kept slots of this size are saved after a task and on the timer, but not after every stage."""
 
 
 class SeedRun:
@@ -90,7 +94,8 @@ class SeedRun:
                 start, seed = self._at.snapshot, self.stream.seed
                 for snapshot in self.driver.snapshots(start, task, seed, log_loss):
                     self._at = dataclasses.replace(self._at, snapshot=snapshot)
-                    if snapshot.step == 0 or time.monotonic() - self._saved_at >= save_every:
+                    cheap = snapshot.step == 0 and count_bytes(snapshot.state.kept) < _LARGE_BYTES
+                    if cheap or time.monotonic() - self._saved_at >= save_every:
                         self._save()
                     show()
                 state = self._at.snapshot.state

@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from tscil_jax.backbones import CNN
+from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.backbone import POOLINGS
 from tscil_jax.backbones.moment import PATCHINGS
 from tscil_jax.backbones.precision import PRECISIONS
@@ -65,8 +65,14 @@ class Settings:
         if not seeds or len(set(seeds)) < len(seeds):
             raise InputError(f"seeds must be one or more different numbers, not {seeds}.")
         method = resolve_method(config)
+        backbone = as_text("backbone", config.backbone)
+        if backbone == NONE and method.features.uses_backbone:
+            raise InputError(
+                f"{method.name} needs a backbone, such as amazon/chronos-bolt-tiny. For a folder "
+                f"called {NONE}, write ./{NONE}."
+            )
         return cls(
-            backbone=as_text("backbone", config.backbone),
+            backbone=backbone if method.features.uses_backbone else NONE,
             method=method,
             grid=config_grid(config, method),
             seeds=seeds,

@@ -12,6 +12,7 @@ from tscil_jax.methods.ablations import (
     ptms_uct_dcn,
 )
 from tscil_jax.methods.benchmark import aser, clops, dt2w, finetune, joint, lwf
+from tscil_jax.methods.closed_form import analytic, analytic_fast
 from tscil_jax.methods.method import Method
 from tscil_jax.methods.pretrained import adam_adapter, adam_ssf, simplecil, slca, ssiat
 from tscil_jax.methods.ptms import ptms_tscil
@@ -24,6 +25,7 @@ METHODS = {
         *(slca, simplecil, adam_ssf, adam_adapter, ssiat),
         *(ptms_base, ptms_uct, ptms_uct_dcn, ptms_no_update, ptms_sdc),
         *(ptms_s1_only, ptms_s2_only, ptms_s1_loss_s2, ptms_s1_s2),
+        *(analytic, analytic_fast),
     )
 }
 """The methods that a config can give by name."""

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from tscil_jax.backbones.backbone import POOLINGS, Backbone
-from tscil_jax.backbones.cnn import Untrained
+from tscil_jax.backbones.cnn import Absent, Untrained
 from tscil_jax.errors import InputError, check_choice
 from tscil_jax.features import adapter
 from tscil_jax.logits import classifier
@@ -65,7 +65,7 @@ class Method(Part):
         """Refuses the CNN for features that need pre-trained weights, and the reverse."""
         if self.features.from_scratch and not untrained:
             raise InputError(f"{self.name} trains from scratch. Give it backbone=cnn.")
-        if untrained and not self.features.from_scratch:
+        if untrained and self.features.uses_backbone and not self.features.from_scratch:
             raise InputError(
                 f"{self.name} cannot run on backbone=cnn: its features, {self.features.name}, need "
                 "pre-trained weights. Give it features.cnn(), or pass a method with trainable "
@@ -74,12 +74,16 @@ class Method(Part):
 
     def driver(
         self,
-        backbone: Backbone | Untrained,
+        backbone: Backbone | Untrained | None = None,
         pooling: str = "concat",
         seconds_per_call: float = SECONDS_PER_CALL,
     ) -> Driver:
-        """Binds the method to frozen weights, ready to learn."""
+        """Binds the method to frozen weights, ready to learn. Features that use none need none."""
         check_choice("pooling", pooling, POOLINGS)
+        if not self.features.uses_backbone:
+            backbone = Absent(0)
+        if backbone is None:
+            raise InputError(f"{self.name} needs a backbone. Give it one from load_backbone.")
         self.check_backbone(untrained=isinstance(backbone, Untrained))
         return Driver(
             self.chain, Model(backbone, self.features, self.logits, pooling), seconds_per_call

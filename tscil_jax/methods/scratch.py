@@ -8,6 +8,7 @@ _REASONS = {
     "frozen": "it trains nothing, so the network would stay random",
     "whole_backbone": "it relies on pre-trained weights, which it only nudges",
     "beside_frozen": "half of its features come from the untuned network, which would be random",
+    "side_by_side": "it reads a frozen, pre-trained encoder (analytic_fast needs none)",
 }
 
 
@@ -17,7 +18,7 @@ def from_scratch(method: Method) -> Method:
     Raises:
         InputError: If its features are not `trainable`, and so need pre-trained weights.
     """
-    if method.features.from_scratch:
+    if method.features.from_scratch or not method.features.uses_backbone:
         return method
     if method.features.name != "trainable":
         reason = _REASONS.get(method.features.name, "it adapts a frozen, pre-trained encoder")

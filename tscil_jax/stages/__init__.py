@@ -41,8 +41,10 @@ from tscil_jax.stages.prototypes import (
     move_prototypes,
     note_arrivals,
 )
+from tscil_jax.stages.ridge import solve_ridge
 from tscil_jax.stages.semantic_drift import compensate_drift
 from tscil_jax.stages.shapley import keep_by_shapley, shapley_replay
+from tscil_jax.stages.sums import add_to_sums
 from tscil_jax.stages.training import Examples, Feed, Loss, train
 
 __all__ = [
@@ -56,6 +58,7 @@ __all__ = [
     "add_linear_rows",
     "add_mean_rows",
     "add_prototypes",
+    "add_to_sums",
     "align_head",
     "cached_features",
     "chain",
@@ -90,6 +93,7 @@ __all__ = [
     "restore_unaligned_head",
     "retrain_classifier",
     "shapley_replay",
+    "solve_ridge",
     "start_drift_network",
     "through_backbone",
     "train",

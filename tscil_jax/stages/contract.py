@@ -57,6 +57,8 @@ class Stage(Part):
             and a config's `epochs` applies to the stages that train.
         later_passes: Further trips per row from the second task on, as replay makes.
         host: Whether a one-shot stage runs without `jit` on NumPy arrays, for float64.
+        deferrable: Whether only predictions need what it writes, so that it can wait until one is
+            wanted. It must be one-shot, and use neither the task, nor scratch, nor its key.
         finite: Whether NaN or infinity in its carry or slots stops the run.
         keeps_samples: Whether a slot in `writes` holds series, or anything else per sample.
         members: The stages of a chain. Use `chain` to set it.
@@ -79,6 +81,7 @@ class Stage(Part):
     passes: int = 0
     later_passes: int = 0
     host: bool = False
+    deferrable: bool = False
     finite: bool = True
     keeps_samples: bool = False
     members: tuple["Stage", ...] | None = None
@@ -88,8 +91,9 @@ class Stage(Part):
         check_count("epochs", self.epochs, least=0)
         check_count("batch_size", self.batch_size, most=65_536)
         check_slot_names(self, "reads", "later_reads", "writes", "scratch")
-        if self.host and self.step is not None:
-            raise InputError(f"{self.name}: only a stage without `step` can run on the host.")
+        if self.step is not None and (self.host or self.deferrable):
+            what = "run on the host" if self.host else "be deferred"
+            raise InputError(f"{self.name}: only a stage without `step` can {what}.")
 
     @property
     def stages(self) -> tuple["Stage", ...]:

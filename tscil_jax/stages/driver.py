@@ -83,13 +83,34 @@ class Driver:
         """Returns the state before the first task."""
         return State({"params": _initial_params(self.model, jax.random.key(seed))})
 
-    def learn(self, state: State, task: Task, seed: int) -> State:
-        """Returns the state after one more task."""
-        last = collections.deque(self.snapshots(Snapshot(state), task, seed), maxlen=1)
+    def learn(self, state: State, task: Task, seed: int, *, defer: bool = False) -> State:
+        """Returns the state after one more task.
+
+        With `defer`, it leaves out the deferrable stages and the slots that they write, such as a
+        closed-form `head`. `catch_up` brings those back, as does a task learned without `defer`.
+        """
+        last = collections.deque(self.snapshots(Snapshot(state), task, seed, defer=defer), maxlen=1)
         return last[0].state if last else state
 
+    def catch_up(self, state: State) -> State:
+        """Runs the deferrable stages whose slots `state` lacks, so that it can predict."""
+        for stage, runner in zip(self.stages, self._runners, strict=True):
+            if stage.deferrable and not state.kept.keys() >= {*stage.writes}:
+                context = self._context(stage, state, None, first=False)
+                written = runner.checked(
+                    runner.whole(context, jax.random.key(0)), None, "its result"
+                )
+                state = _write(stage, state, written)
+        return state
+
     def snapshots(
-        self, start: Snapshot, task: Task, seed: int, on_loss: OnLoss | None = None
+        self,
+        start: Snapshot,
+        task: Task,
+        seed: int,
+        on_loss: OnLoss | None = None,
+        *,
+        defer: bool = False,
     ) -> Iterator[Snapshot]:
         """Learns the rest of a task, yielding after each call and at the end of each stage.
 
@@ -103,19 +124,22 @@ class Driver:
         on_device = jax.device_put(task)
         for number in range(start.stage, len(self.stages)):
             stage, last = self.stages[number], number + 1 == len(self.stages)
-            if applies(stage.when, task.first):
-                available = state.kept | state.scratch
-                slots = {k: v for k, v in available.items() if k in stage.needs(task.first)}
-                if stage.host:
-                    context = Context(self.model, task, jax.device_get(slots), stage.name)
-                else:
-                    context = Context(self.model, on_device, jax.device_put(slots), stage.name)
+            if defer and stage.deferrable:
+                kept = {name: slot for name, slot in state.kept.items() if name not in stage.writes}
+                state = state.replace(kept=kept)
+            elif applies(stage.when, task.first):
+                context = self._context(stage, state, task if stage.host else on_device, task.first)
                 here = start if number == start.stage else Snapshot(state, number)
                 written = yield from self._runners[number].run(context, here, task, seed, on_loss)
                 state = _write(stage, state, written)
             elif not last:
                 continue
             yield Snapshot(State(state.kept) if last else state, number + 1)
+
+    def _context(self, stage: Stage, state: State, task: Any, first: bool) -> Context:
+        slots = {k: v for k, v in (state.kept | state.scratch).items() if k in stage.needs(first)}
+        place = jax.device_get if stage.host else jax.device_put
+        return Context(self.model, task, place(slots), stage.name)
 
 
 class _Runner:
@@ -156,7 +180,7 @@ class _Runner:
         if self.prepare:
             context = context.replace(prepared=self.prepare(context))
         if steps == 0:
-            return self._checked(self.whole(context, init_key), task, "its result")
+            return self.checked(self.whole(context, init_key), task, "its result")
         carry = self.init(context, init_key)
         if start.carry is not None:
             carry = _unflatten(carry, start.carry)
@@ -182,9 +206,9 @@ class _Runner:
             if self.until and step % per_epoch == 0 and self.until(context, carry):
                 break
             if step < steps:
-                leaves = self._checked(_flatten(carry), task, f"its carry after step {step}")
+                leaves = self.checked(_flatten(carry), task, f"its carry after step {step}")
                 yield Snapshot(start.state, start.stage, step, steps, leaves, float(loss) / count)
-        return self._checked(self.finish(context, carry), task, "its result")
+        return self.checked(self.finish(context, carry), task, "its result")
 
     def _batches(self, index: np.ndarray, step: int, steps: int) -> Batch:
         """Stacks a call's batches, padded so that every call has the same shape."""
@@ -200,18 +224,20 @@ class _Runner:
         ]
         return Batch(*columns)
 
-    def _checked(self, tree: PyTree, task: Task, what: str) -> PyTree:
+    def checked(self, tree: PyTree, task: Task | None, what: str) -> PyTree:
+        """Returns `tree`, unless it holds a NaN or an infinity that the stage does not allow."""
         if self.stage.finite:
             for leaf in map(np.asarray, _flatten(tree)):
                 if jnp.issubdtype(leaf.dtype, jnp.inexact) and not np.isfinite(leaf).all():
                     raise self._non_finite(task, what)
         return tree
 
-    def _non_finite(self, task: Task, what: str) -> NonFiniteError:
+    def _non_finite(self, task: Task | None, what: str) -> NonFiniteError:
         name = self.stage.name
         tunable = "learning_rate" in self.stage.options
+        place = "Stage" if task is None else f"Task {int(task.number) + 1}, stage"
         return NonFiniteError(
-            f"Task {int(task.number) + 1}, stage {name}: {what} is not finite."
+            f"{place} {name}: {what} is not finite."
             + (f" Lower options.{name}.learning_rate." if tunable else "")
         )
 

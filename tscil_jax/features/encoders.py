@@ -1,6 +1,5 @@
-"""Ways to embed series. Each decides what the `params` slot holds, and so what can be trained."""
+"""Features from a network: a pre-trained backbone, adapted in some way or not, or the CNN."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -14,21 +13,9 @@ from tscil_jax.backbones.adapter import Adapter, BiasedAdapter
 from tscil_jax.backbones.backbone import Backbone, Encoding
 from tscil_jax.backbones.cnn import INPUT_NORMS, Cnn, Untrained
 from tscil_jax.backbones.scale_shift import SCALE_SHIFT, initial_pairs
-from tscil_jax.errors import InputError, check_choice, check_count, check_number
+from tscil_jax.errors import check_choice, check_count, check_number
 from tscil_jax.model import Features
 from tscil_jax.parts import configurable
-
-__all__ = [
-    "Features",
-    "adapter",
-    "beside_frozen",
-    "biased_adapter",
-    "cnn",
-    "frozen",
-    "scale_and_shift",
-    "trainable",
-    "whole_backbone",
-]
 
 _FIXED = ("front_end", "positions")
 """MOMENT's table of sines, which is stored among its weights but is not one."""
@@ -142,24 +129,6 @@ def trainable(*, weights: str = "all") -> Features:
     """
     check_choice("weights", weights, ("all", "adapters"))
     return (whole_backbone() if weights == "all" else adapter()).named("trainable")
-
-
-@configurable
-def beside_frozen(*tuned: Features) -> Features:
-    """The frozen backbone's features, followed by those of `tuned`. Training sees only the latter.
-
-    Args:
-        *tuned: One way to embed.
-    """
-    if len(tuned) != 1 or not isinstance(tuned[0], Features) or tuned[0].encode is None:
-        raise InputError(f"it takes one `Features` that has `encode`, not {tuned!r}.")
-    (inner,) = tuned
-
-    def apply(backbone: Backbone, params: PyTree, x: Any, pooling: str) -> Array:
-        return jnp.hstack([backbone(x, pooling), inner.apply(backbone, params, x, pooling)])
-
-    passes = (inner.passes[0] + 1, inner.passes[1])
-    return dataclasses.replace(inner, name="beside_frozen", apply=apply, passes=passes)
 
 
 @configurable

@@ -1,0 +1,33 @@
+"""Ways to embed series. Each decides what the `params` slot holds, and so what can be trained."""
+
+from tscil_jax.features.combining import beside_frozen, expand, read_out, side_by_side
+from tscil_jax.features.convolutions import convolutions
+from tscil_jax.features.descriptors import levels, outline
+from tscil_jax.features.encoders import (
+    adapter,
+    biased_adapter,
+    cnn,
+    frozen,
+    scale_and_shift,
+    trainable,
+    whole_backbone,
+)
+from tscil_jax.model import Features
+
+__all__ = [
+    "Features",
+    "adapter",
+    "beside_frozen",
+    "biased_adapter",
+    "cnn",
+    "convolutions",
+    "expand",
+    "frozen",
+    "levels",
+    "outline",
+    "read_out",
+    "scale_and_shift",
+    "side_by_side",
+    "trainable",
+    "whole_backbone",
+]

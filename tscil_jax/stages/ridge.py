@@ -1,0 +1,173 @@
+"""A ridge head from `sums` alone, with a penalty for each block of features.
+
+The regression is of centred one-hot labels on standardised features. Read as Bayesian, each block's
+weights have a prior variance, and those variances are set to make the labels most likely (MacKay
+1992). That needs no held-out sample, and mutes the blocks that say little about these classes.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Array, Float
+from scipy.linalg import blas, lapack
+
+from tscil_jax.errors import check_count, check_number
+from tscil_jax.parts import configurable
+from tscil_jax.stages.contract import Stage, one_shot
+from tscil_jax.stages.sums import Sums, upper_scatter
+from tscil_jax.state import Context, Slots
+
+# Each block is scaled to a total variance of 1, and the noise has variance 1.
+_FIRST_PRIOR, _MOST_PRIOR = 20.0, 1000.0
+
+_Solve = Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray]]
+"""Each block's prior variance to the weights and, if asked, each block's degrees of freedom."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Regression:
+    """The sums of the classes that have samples, as a least-squares problem on scaled features.
+
+    Attributes:
+        within: The upper triangle of the scatter within classes. Solving overwrites it.
+        between: Rows whose scatter is that between the classes.
+        targets: What those rows should predict. Deviations within a class should predict zero.
+        block: Each feature's block.
+        samples: How many were summed.
+    """
+
+    within: Float[np.ndarray, "features features"]
+    between: Float[np.ndarray, "classes features"]
+    targets: Float[np.ndarray, "classes classes"]
+    block: np.ndarray
+    samples: int
+
+    def weights(self, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the (features, classes) weights, and the prior variances that they are for."""
+        few = 2 * self.samples <= len(self.block)
+        solve = self.by_rows() if few else self.by_features()
+        prior = np.full(self.block[-1] + 1, _FIRST_PRIOR / (self.block[-1] + 1))
+        for _ in range(rounds):
+            prior = self._improve(prior, *solve(prior, True))
+        return solve(prior, False)[0], prior
+
+    def by_features(self) -> _Solve:
+        """Solves a system with a row for each feature."""
+        total = blas.dsyrk(1.0, self.between.T, 1.0, self.within, overwrite_c=True)
+        cross, matrix = self.between.T @ self.targets, np.empty_like(total)
+
+        def solve(prior: np.ndarray, freedom: bool) -> tuple[np.ndarray, np.ndarray]:
+            penalty = 1 / prior[self.block]
+            matrix[:] = total
+            matrix[np.diag_indices_from(matrix)] += penalty
+            weights, inverse = _solve(matrix, cross, freedom)
+            if inverse is None:
+                return weights, prior
+            return weights, np.bincount(self.block, 1 - penalty * _row_squares(inverse))
+
+        return solve
+
+    def by_rows(self) -> _Solve:
+        """Solves the dual system, which is no larger than the number of samples."""
+        factor, order, rank, _ = lapack.dpstrf(self.within, overwrite_a=True)
+        rank = min(rank, self.samples - len(self.between))
+        rows = np.zeros((rank + len(self.between), len(self.block)), order="F")
+        rows[:rank, order - 1], rows[rank:] = np.triu(factor[:rank]), self.between
+        targets = np.pad(self.targets, [(rank, 0), (0, 0)])
+        borders = np.flatnonzero(np.diff(self.block)) + 1
+        kernels = np.stack([part @ part.T for part in np.split(rows, borders, axis=1)])
+
+        def solve(prior: np.ndarray, freedom: bool) -> tuple[np.ndarray, np.ndarray]:
+            matrix = np.tensordot(prior, kernels, 1).T
+            matrix[np.diag_indices_from(matrix)] += 1
+            dual, inverse = _solve(matrix, targets, freedom)
+            weights = prior[self.block, None] * (rows.T @ dual)
+            if inverse is None:
+                return weights, prior
+            return weights, prior * np.tensordot(kernels, inverse @ inverse.T)
+
+        return solve
+
+    def _improve(self, prior: np.ndarray, weights: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+        """Takes MacKay's step twice over, which gets as far in three rounds as it does in six."""
+        unexplained = np.vdot(self.targets, self.targets - self.between @ weights)
+        used = np.bincount(self.block, _row_squares(weights)) / prior
+        noise = (unexplained - used.sum()) / max(self.samples - 1 - freedom.sum(), 1e-9)
+        step = used / np.maximum(freedom * noise, 1e-300)
+        prior = prior * np.clip(step, 0.1, 10) ** 2
+        return prior * min(1, _MOST_PRIOR / prior.sum())
+
+
+def _solve(
+    matrix: np.ndarray, right: np.ndarray, invert: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Solves in place from the upper triangle. If asked, also inverts the Cholesky factor."""
+    factor, failed = lapack.dpotrf(matrix, overwrite_a=True)
+    solution = lapack.dpotrs(factor, right)[0]
+    if failed:
+        solution[:] = np.nan
+    return solution, lapack.dtrtri(factor, overwrite_c=True)[0] if invert else None
+
+
+def _row_squares(a: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, a)
+
+
+def standardise(sums: Sums) -> tuple[Regression, np.ndarray, np.ndarray]:
+    """Returns the problem, and the centre and the factors that its features are standardised by.
+
+    Both follow from the sums, so they are those of all samples so far, whichever came first.
+    """
+    count, mean = (sums[name][sums["count"] > 0] for name in ("count", "mean"))
+    block, samples = np.repeat(np.arange(len(sums["blocks"])), sums["blocks"]), count.sum()
+    centre, root = count @ mean / samples, np.sqrt(count)[:, None]
+    within, between = upper_scatter(sums), root * (mean - centre)
+
+    def block_mean(a: np.ndarray) -> np.ndarray:
+        return (np.bincount(block, a) / sums["blocks"])[block]
+
+    variance = (within.diagonal() + _row_squares(between.T)) / samples
+    # The floors keep a feature, or a whole block, that barely varies from being blown up.
+    floor = 0.01 * block_mean(variance) + 1e-8 * block_mean(np.square(centre)) + 1e-30
+    scale = ((variance + floor) * sums["blocks"][block]) ** -0.5
+    scale /= np.sqrt(np.maximum(block_mean(variance / (variance + floor)), 0.1))
+    within *= scale
+    within *= scale[:, None]
+    targets = root * (np.eye(len(count)) - count / samples)
+    return Regression(within, between * scale, targets, block, int(samples)), centre, scale
+
+
+@configurable
+def solve_ridge(*, rounds: int = 3, sharpness: float = 10.0, few: float = 12.0) -> Stage:
+    """Writes `head`, for `logits.linear`, and each block's share of the prior to `block_weights`.
+
+    Args:
+        rounds: How often the penalties are improved.
+        sharpness: What scores are multiplied by, so that their softmax is a probability.
+        few: Regression shrinks the scores of a small class, so those of a class of n samples are
+            multiplied by 1 + few / n. Classes of one size are treated alike.
+    """
+    check_count("rounds", rounds, least=0, most=100)
+    check_number("sharpness", sharpness, positive=True)
+    check_number("few", few)
+
+    def solve(context: Context, key: Array) -> Slots:
+        sums = context["sums"]
+        problem, centre, scale = standardise(sums)
+        weights, prior = problem.weights(rounds)
+        seen, rows = sums["count"] > 0, weights.T * scale
+        count = sums["count"][seen, None]
+        gain = sharpness * (1 + few / count) / (1 + few / count.mean())
+        head = np.zeros((len(seen), len(centre) + 1), np.float32)
+        head[seen] = gain * np.hstack([rows, count / count.sum() - rows @ centre[:, None]])
+        return {"head": head, "block_weights": prior / prior.sum()}
+
+    return one_shot(
+        "solve_ridge",
+        solve,
+        reads=("sums",),
+        writes=("head", "block_weights"),
+        host=True,
+        deferrable=True,
+    )
