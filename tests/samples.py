@@ -58,3 +58,8 @@ def light_config(small_run, overrides):
     config = load_config("custom", kept | overrides)
     config.method = light_method()
     return config
+
+
+def narrow(method, width=64):
+    """Returns an analytic method with few features in each block."""
+    return method.configure({block.name: {"width": width} for block in method.features.parts})

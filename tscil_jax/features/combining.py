@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from tscil_jax.backbones.backbone import Backbone
-from tscil_jax.errors import InputError, check_count, check_number
-from tscil_jax.features.draws import log_uniform, pick, random_params
+from tscil_jax.errors import InputError, check_count
+from tscil_jax.features.draws import check_range, log_uniform, pick, random_params
 from tscil_jax.model import Features
 from tscil_jax.parts import configurable
 
@@ -83,10 +83,7 @@ def expand(
     inner = _only(source, encodes=False)
     check_count("width", width, most=65_536)
     check_count("inputs", inputs, most=256)
-    check_number("low", low, positive=True)
-    check_number("high", high, positive=True)
-    if low > high:
-        raise InputError(f"low, {low}, must not exceed high, {high}.")
+    check_range(low, high)
 
     def draw(rng: np.random.Generator) -> PyTree:
         count = rng.integers(-(-inputs // 3), inputs, width, endpoint=True)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from tscil_jax.errors import InputError, check_choice, check_count, check_number
-from tscil_jax.features.draws import log_uniform, pick, random_params
+from tscil_jax.features.draws import check_range, log_uniform, pick, random_params
 from tscil_jax.features.signals import Signals, as_signals
 from tscil_jax.geometry import unit
 from tscil_jax.model import Features
@@ -24,12 +24,17 @@ KERNELS = 16
 
 _MOST_CHANNELS = 6
 _STEPS_AT_ONCE = 8
-_THRESHOLDS = {"raw": (0.005, 3.0), "normalised": (0.03, 3.0)}
 
 
 @configurable
 def convolutions(
-    *, width: int = 1536, view: str = "raw", pool: str = "share", level_share: float = 0.0
+    *,
+    width: int = 1536,
+    view: str = "raw",
+    pool: str = "share",
+    level_share: float = 0.0,
+    low: float = 0.005,
+    high: float = 3.0,
 ) -> Features:
     """Pooled outputs of random kernels of nine taps. Dilations follow each series' own length.
 
@@ -40,15 +45,18 @@ def convolutions(
         pool: `share` gives the share of steps at which a kernel passes its threshold. `energy`
             gives two logarithms: of its root mean square, and of its mean size over that.
         level_share: The share of kernels whose taps do not sum to zero, and so see the level.
+        low: The lowest threshold, for taps of length 1.
+        high: The highest.
     """
     check_count("width", width, most=65_536)
     if width % (2 * KERNELS):
         raise InputError(f"width must be a multiple of {2 * KERNELS}, not {width}.")
-    check_choice("view", view, _THRESHOLDS)
+    check_choice("view", view, ("raw", "normalised"))
     check_choice("pool", pool, ("share", "energy"))
     check_number("level_share", level_share)
     if level_share > 1:
         raise InputError(f"level_share must be from 0 to 1, not {level_share}.")
+    check_range(low, high)
     groups = width // (KERNELS if pool == "share" else 2 * KERNELS)
 
     def draw(rng: Any) -> dict[str, Any]:
@@ -58,7 +66,7 @@ def convolutions(
         each = (groups, 1, KERNELS)
         taps += rng.normal(0, 0.1, each) * (rng.random(each) < level_share)
         if pool == "share":
-            taps /= log_uniform(rng, *_THRESHOLDS[view], each)
+            taps /= log_uniform(rng, low, high, each)
         mixture = (groups, _MOST_CHANNELS)
         used = log_uniform(rng, 1, _MOST_CHANNELS + 1, (groups, 1)) >= range(1, _MOST_CHANNELS + 1)
         return {

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich import filesize
 
-from tscil_jax.backbones import CNN
+from tscil_jax.backbones import CNN, NONE
 from tscil_jax.experiment.metrics import headline, interval
 from tscil_jax.reports.formats import print_tables
 from tscil_jax.reports.labels import (
@@ -27,7 +27,7 @@ _MOST_MATRIX_COLUMNS = 12
 def print_results(results: dict[str, Any]) -> None:
     """Prints the accuracy matrix and the headline figures, with 95% intervals over the seeds."""
     config, environment, runs = results["config"], results["environment"], results["runs"]
-    pooling = "" if config["backbone"] == CNN else f"{config['pooling']} pooling; "
+    pooling = "" if config["backbone"] in (CNN, NONE) else f"{config['pooling']} pooling; "
     what = f"{method_label(config)} on {data_label(results)}, backbone {config['backbone']}"
     hardware = f"{environment['precision']} on {environment['device']}"
     print(printable(what), f"seeds {listed(config['seeds'])}; {pooling}{hardware}\n", sep="\n")

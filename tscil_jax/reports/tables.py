@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from tscil_jax.backbones import CNN
+from tscil_jax.backbones import CNN, NONE
 from tscil_jax.reports.labels import COLUMNS, listed, printable, spell, spread, summary_cells
 from tscil_jax.reports.pooling import Comparison, Entry, Findings
 from tscil_jax.reports.published import METRICS
@@ -84,7 +84,7 @@ def conditions(entry: Entry) -> str:
     """Says how an entry was trained, and on what hardware."""
     config = entry.results["config"]
     facts = [
-        config["backbone"] != CNN and f"{config['pooling']} pooling",
+        config["backbone"] not in (CNN, NONE) and f"{config['pooling']} pooling",
         config["epochs"] is not None and f"epochs={config['epochs']}",
         "tuned per seed" if config.get("grid") else "not tuned",
         *entry.details,

@@ -15,6 +15,7 @@ from tscil_jax.stages.drift import (
     cached_features,
     drift_loss,
     refine_drift_network,
+    solve_drift_network,
     start_drift_network,
 )
 from tscil_jax.stages.driver import Driver, Snapshot
@@ -93,6 +94,7 @@ __all__ = [
     "restore_unaligned_head",
     "retrain_classifier",
     "shapley_replay",
+    "solve_drift_network",
     "solve_ridge",
     "start_drift_network",
     "through_backbone",

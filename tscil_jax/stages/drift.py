@@ -7,6 +7,8 @@ factors come from samples, so both are scratch.
 """
 
 import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
 from jaxtyping import Array, Float
 
 from tscil_jax.errors import check_number
@@ -58,6 +60,33 @@ def drift_loss(weight: float = 1.0) -> Loss:
         reads=("old_features", "distance_scale", "drift_basis"),
         trains_scratch=("drift",),
         when="later",
+    )
+
+
+@configurable
+def solve_drift_network(*, penalty: float = 0.001) -> Stage:
+    """Stage II in closed form: ridge regression of the features' movement on the old features.
+
+    Args:
+        penalty: The pull towards the identity, as a share of the old features' summed squares.
+    """
+    check_number("penalty", penalty, positive=True)
+
+    def solve(context: Context, key: Array) -> Slots:
+        old, basis = context["old_features"].astype(np.float64), context["drift_basis"]
+        inputs = old if basis is None else old @ basis
+        gram = inputs.T @ inputs
+        gram[np.diag_indices_from(gram)] += penalty * np.trace(gram) + 1e-30
+        drift = scipy.linalg.solve(gram, inputs.T @ (context["features"] - old), assume_a="pos")
+        return {"drift": drift.astype(np.float32)}
+
+    return one_shot(
+        "solve_drift_network",
+        solve,
+        reads=("old_features", "features", "drift_basis"),
+        scratch=("drift",),
+        when="later",
+        host=True,
     )
 
 
