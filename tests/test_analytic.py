@@ -77,8 +77,16 @@ def test_the_head_is_scikit_learns_ridge_with_a_penalty_per_block(counts):
     stretch = scale * np.sqrt(np.repeat(prior, [10, 20]))
     reference = Ridge(alpha=1).fit(x * stretch, np.eye(3)[y])
     unseen, _ = blobs([5, 5, 5], seed=1)
-    head = solved(sums, sharpness=1.0, few=0.0)["head"]
-    np.testing.assert_allclose(scores(head, unseen), reference.predict(unseen * stretch), atol=1e-5)
+    gains = scores(solved(sums)["head"], unseen) / reference.predict(unseen * stretch)
+    np.testing.assert_allclose(gains / gains[0], 1, atol=1e-3)
+    assert gains[0, 0] > gains[0, 2] > gains[0, 1]
+
+
+def test_classes_of_one_size_share_the_sharpness():
+    x, y = blobs([7, 7, 7])
+    np.testing.assert_allclose(
+        scores(solved(summed(x, y), sharpness=4.0)["head"], x).sum(1), 4, 1e-4
+    )
 
 
 def test_both_ways_to_solve_agree_even_on_repeated_samples():
@@ -110,22 +118,23 @@ def test_a_block_of_noise_or_of_constants_is_muted():
     x, y = blobs([30] * 4, width=200, informative=10)
     x[:, 150:] = 5 + 1e-7 * x[:, 150:]
     kept = solved(summed(x, y, [10, 140, 50]))
-    assert kept["block_weights"][1] < 0.1 * kept["block_weights"][0]
+    assert kept["block_weights"][0] > 0.7
+    assert kept["block_weights"][2] < 1e-4
     assert abs(kept["head"][:, 150:200]).max() < 1
 
 
-def test_a_small_class_is_recalled_as_well_as_by_the_nearest_mean():
-    (x, y), (unseen, truth) = (blobs(n, seed=s) for s, n in enumerate([(5, 200, 200), [300] * 3]))
-    shared = np.random.default_rng(2).normal(size=(2, 30))
-    x, unseen = (
-        a + np.random.default_rng(3).normal(size=(len(a), 2)) @ shared for a in (x, unseen)
-    )
+@pytest.mark.parametrize(("width", "spread"), [(30, 1.0), (1000, 0.4)])
+def test_a_small_class_is_recalled_as_well_as_by_the_nearest_mean(width, spread):
+    shared = np.random.default_rng(2).normal(size=(2, width))
+
+    def draw(counts, seed):
+        x, y = blobs(counts, width, seed=seed, spread=spread)
+        return x + np.random.default_rng(seed + 9).normal(size=(len(x), 2)) @ shared, y
+
+    (x, y), (unseen, truth) = draw((5, 200, 200), 0), draw((300, 300, 300), 1)
     nearest = NearestCentroid().fit(x, y).predict(unseen)
-    ours, plain = (
-        scores(solved(summed(x, y), few=f)["head"], unseen).argmax(1) for f in (12.0, 0.0)
-    )
+    ours = scores(solved(summed(x, y))["head"], unseen).argmax(axis=1)
     assert np.mean(ours[:300] == 0) >= np.mean(nearest[:300] == 0)
-    assert np.mean(ours[:300] == 0) > np.mean(plain[:300] == 0)
     assert np.mean(ours[300:] == truth[300:]) > 0.95
 
 

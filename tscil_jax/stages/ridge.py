@@ -34,6 +34,7 @@ class Regression:
         between: Rows whose scatter is that between the classes.
         targets: What those rows should predict. Deviations within a class should predict zero.
         block: Each feature's block.
+        variance: Each block's total variance: 1, or less if it is all but constant.
         samples: How many were summed.
     """
 
@@ -41,6 +42,7 @@ class Regression:
     between: Float[np.ndarray, "classes features"]
     targets: Float[np.ndarray, "classes classes"]
     block: np.ndarray
+    variance: np.ndarray
     samples: int
 
     def weights(self, rounds: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,8 +50,10 @@ class Regression:
         few = 2 * self.samples <= len(self.block)
         solve = self.by_rows() if few else self.by_features()
         prior = np.full(self.block[-1] + 1, _FIRST_PRIOR / (self.block[-1] + 1))
-        for _ in range(rounds):
-            prior = self._improve(prior, *solve(prior, True))
+        for left in reversed(range(rounds)):
+            # Doubled steps save half the rounds but may overshoot, which a last plain one mends.
+            prior = prior * self._step(prior, *solve(prior, True)) ** (2 if left else 1)
+            prior *= _MOST_PRIOR / max(prior @ self.variance, _MOST_PRIOR)
         return solve(prior, False)[0], prior
 
     def by_features(self) -> _Solve:
@@ -89,14 +93,13 @@ class Regression:
 
         return solve
 
-    def _improve(self, prior: np.ndarray, weights: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-        """Takes MacKay's step twice over, which gets as far in three rounds as it does in six."""
+    def _step(self, prior: np.ndarray, weights: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+        """Returns the factors by which MacKay's fixed-point rule would change the prior."""
         unexplained = np.vdot(self.targets, self.targets - self.between @ weights)
         used = np.bincount(self.block, _row_squares(weights)) / prior
         noise = (unexplained - used.sum()) / max(self.samples - 1 - freedom.sum(), 1e-9)
-        step = used / np.maximum(freedom * noise, 1e-300)
-        prior = prior * np.clip(step, 0.1, 10) ** 2
-        return prior * min(1, _MOST_PRIOR / prior.sum())
+        step = np.clip(used / np.maximum(freedom * noise, 1e-300), 0.1, 10)
+        return np.where(self.variance > 1e-3, step, 1)
 
 
 def _solve(
@@ -135,7 +138,23 @@ def standardise(sums: Sums) -> tuple[Regression, np.ndarray, np.ndarray]:
     within *= scale
     within *= scale[:, None]
     targets = root * (np.eye(len(count)) - count / samples)
-    return Regression(within, between * scale, targets, block, int(samples)), centre, scale
+    total = np.bincount(block, variance * scale**2)
+    return Regression(within, between * scale, targets, block, total, int(samples)), centre, scale
+
+
+def class_gains(count: np.ndarray, own: np.ndarray, few: float) -> np.ndarray:
+    """Returns factors that undo regression's bias against small classes, and are 1 for equal ones.
+
+    With few features, a small class is outvoted, and its samples score low even in training. With
+    many, they are fitted well, but new samples resemble none of so few. The larger remedy applies.
+
+    Args:
+        count: The samples in each class.
+        own: The mean score that those samples get for their class.
+        few: The size of a class whose new samples score half as much as a large one's.
+    """
+    outvoted = 1 / (own + (1 - own) * count / count.mean())
+    return np.maximum(outvoted, (1 + few / count) / (1 + few / count.mean()))
 
 
 @configurable
@@ -146,7 +165,7 @@ def solve_ridge(*, rounds: int = 3, sharpness: float = 10.0, few: float = 12.0) 
         rounds: How often the penalties are improved.
         sharpness: What scores are multiplied by, so that their softmax is a probability.
         few: Regression shrinks the scores of a small class, so those of a class of n samples are
-            multiplied by 1 + few / n. Classes of one size are treated alike.
+            raised in proportion to 1 + few / n at least. Classes of one size are treated alike.
     """
     check_count("rounds", rounds, least=0, most=100)
     check_number("sharpness", sharpness, positive=True)
@@ -157,11 +176,14 @@ def solve_ridge(*, rounds: int = 3, sharpness: float = 10.0, few: float = 12.0) 
         problem, centre, scale = standardise(sums)
         weights, prior = problem.weights(rounds)
         seen, rows = sums["count"] > 0, weights.T * scale
-        count = sums["count"][seen, None]
-        gain = sharpness * (1 + few / count) / (1 + few / count.mean())
+        count = sums["count"][seen]
+        bias = count / count.sum() - rows @ centre
+        own = np.einsum("cf,cf->c", rows, sums["mean"][seen]) + bias
+        gain = sharpness * class_gains(count, own, few)
         head = np.zeros((len(seen), len(centre) + 1), np.float32)
-        head[seen] = gain * np.hstack([rows, count / count.sum() - rows @ centre[:, None]])
-        return {"head": head, "block_weights": prior / prior.sum()}
+        head[seen] = gain[:, None] * np.column_stack([rows, bias])
+        shares = prior * problem.variance
+        return {"head": head, "block_weights": shares / max(shares.sum(), 1e-300)}
 
     return one_shot(
         "solve_ridge",
