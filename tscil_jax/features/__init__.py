@@ -1,6 +1,6 @@
 """Ways to embed series. Each decides what the `params` slot holds, and so what can be trained."""
 
-from tscil_jax.features.combining import beside_frozen, expand, read_out, side_by_side
+from tscil_jax.features.combining import beside_frozen, expand, read_out, side_by_side, unit_length
 from tscil_jax.features.convolutions import convolutions
 from tscil_jax.features.descriptors import levels, outline
 from tscil_jax.features.encoders import (
@@ -29,5 +29,6 @@ __all__ = [
     "scale_and_shift",
     "side_by_side",
     "trainable",
+    "unit_length",
     "whole_backbone",
 ]

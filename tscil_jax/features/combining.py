@@ -12,6 +12,7 @@ from jaxtyping import Array, PyTree
 from tscil_jax.backbones.backbone import Backbone
 from tscil_jax.errors import InputError, check_count
 from tscil_jax.features.draws import check_range, log_uniform, pick, random_params
+from tscil_jax.geometry import unit
 from tscil_jax.model import Features
 from tscil_jax.parts import configurable
 
@@ -61,7 +62,26 @@ def read_out(*encoder: Features, waves: int = 2) -> Features:
         scale = jax.lax.rsqrt(jnp.square(mean).mean(axis=1, keepdims=True) + 1e-30)
         return scale * jnp.hstack([mean, terms])
 
-    return dataclasses.replace(inner, name="read_out", apply=apply, encode=None)
+    return dataclasses.replace(inner, name="read_out", apply=apply, encode=None, blocks=None)
+
+
+@configurable
+def unit_length(*source: Features) -> Features:
+    """Features scaled to length 1, so that they weigh as much as an expansion beside them.
+
+    The part is named after its source, as in `unit_adapter`.
+
+    Args:
+        *source: One way to embed.
+    """
+    inner = _only(source, encodes=False)
+
+    def apply(backbone: Any, params: PyTree, x: Any, pooling: str) -> Array:
+        return unit(inner.apply(backbone, params, x, pooling))
+
+    return dataclasses.replace(
+        inner, name=f"unit_{inner.name}", apply=apply, encode=None, blocks=None
+    )
 
 
 @configurable

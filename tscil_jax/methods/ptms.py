@@ -1,6 +1,6 @@
 """PTMs-TSCIL (Wu et al. 2025, arXiv 2503.07153)."""
 
-from tscil_jax import stages
+from tscil_jax import features, stages
 from tscil_jax.methods.method import Method
 
 
@@ -24,4 +24,17 @@ def ptms_tscil() -> Method:
             stages.rescale_head(),
             stages.retrain_classifier(),
         ),
+    )
+
+
+def ptms_plus() -> Method:
+    """PTMs-TSCIL with level features beside the adapter's, and stage II in closed form."""
+    both = features.side_by_side(
+        features.unit_length(features.adapter()), features.expand(features.levels())
+    )
+    return (
+        ptms_tscil()
+        .replace("adapter", both)
+        .replace("refine_drift_network", stages.solve_drift_network())
+        .named("ptms_plus")
     )
