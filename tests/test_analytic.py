@@ -226,3 +226,18 @@ def test_a_method_that_needs_a_backbone_says_so(tmp_path):
         methods.analytic().driver()
     with pytest.raises(InputError, match="analytic needs a backbone"):
         run(load_config("quickstart", {"method": "analytic", "backbone": "none"}), tmp_path)
+
+
+def test_large_sums_are_saved_once_a_task(small_run, tmp_path, monkeypatch):
+    saved = []
+    monkeypatch.setattr(
+        "tscil_jax.experiment.seed_run.save_checkpoint",
+        lambda _, at: saved.append(at.snapshot.state),
+    )
+    overrides = {key: small_run[key] for key in ("data.train", "data.test")}
+    run(load_config("custom", overrides | {"method": "analytic_fast", "seeds": "0"}), tmp_path)
+    assert [state.kept["sums"]["count"].sum() for state in saved if "sums" in state.kept] == [
+        24,
+        48,
+        72,
+    ]

@@ -18,6 +18,9 @@ from tscil_jax.trees import count_bytes, first_difference
 
 # Of the ablations, these two alone have a stage or an order that the whole method lacks.
 CASES = {name: {"method": name} for name in [*list(METHODS)[:12], "ptms_sdc", "ptms_s1_loss_s2"]}
+CASES["ptms_plus"] = {"method": "ptms_plus", "options.expand_levels.width": "32"}
+# The conformance check then sees that decay spares the random draws.
+CASES["ptms_plus"] |= {"options.tune_adapter.weight_decay": "0.001"}
 CASES["aser"] |= {"options.reserve_memory.share": "0.17"}
 CASES["clops"] |= {"options.reserve_memory.share": "0.17"}
 # Its default rate suits 140 steps a task, and leaves the head untrained after these 20.

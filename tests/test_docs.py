@@ -78,14 +78,26 @@ def spell(part):
 
 def cells(method):
     chain = ", ".join(f"`{spell(stage)}`" for stage in method.chain.stages)
-    return f"`{spell(method.features)}`; `{spell(method.logits)}` | {chain} |"
+    features = f"`{spell(method.features)}`"
+    if method.features.name == "side_by_side":
+        features = ", ".join(f"`{block.name}`" for block in method.features.parts) + " side by side"
+    return f"{features}; `{spell(method.logits)}` | {chain} |"
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_the_table_of_methods_gives_each_chain(name):
     row = row_of(name, "baselines.md")
-    is_ablation = name.startswith("ptms_") and name != "ptms_tscil"
+    is_ablation = METHODS[name].__module__.endswith("ablations")
     assert re.match(" (Table VI|Figure 5)", row) if is_ablation else cells(METHODS[name]()) in row
+
+
+def test_the_analytic_page_gives_each_blocks_width():
+    widths = [
+        {block.name: f"{block.options['width']:,}" for block in METHODS[name]().features.parts}
+        for name in ("analytic", "analytic_fast")
+    ]
+    for block, width in widths[0].items():
+        assert row_of(block, "analytic.md").startswith(f" {width} | {widths[1].get(block, '-')} |")
 
 
 def test_the_reference_has_every_public_name_and_default():

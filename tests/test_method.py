@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
 
 from tests.samples import NO_DRIFT, waves
 from tscil_jax import Task, stages
@@ -208,3 +209,16 @@ def test_draws_have_their_classs_mean_and_covariance():
     for number, prototype in enumerate(fitted):
         np.testing.assert_allclose(draws[y == number].mean(axis=0), prototype["mean"], atol=0.03)
         np.testing.assert_allclose(np.cov(draws[y == number].T), covariance(prototype), atol=0.08)
+
+
+@pytest.mark.parametrize("samples", [6, 40], ids=["in a basis", "square"])
+def test_the_closed_form_drift_network_is_ridge_regression_towards_the_identity(samples):
+    rng = np.random.default_rng(0)
+    old, new = rng.normal(size=(2, samples, 12)).astype(np.float32)
+    basis = np.linalg.qr(old.T)[0] if samples < 12 else None
+    slots = {"old_features": old, "features": new, "drift_basis": basis}
+    drift = stages.solve_drift_network(penalty=0.01).init(Context(None, None, slots, ""), None)[
+        "drift"
+    ]
+    expected = Ridge(0.01 * np.square(old).sum(), fit_intercept=False).fit(old, new - old).coef_.T
+    np.testing.assert_allclose(drift if basis is None else basis @ drift, expected, atol=1e-5)

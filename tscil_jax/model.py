@@ -18,6 +18,9 @@ from tscil_jax.trees import count_bytes
 CACHE_BYTES = 2**30
 """The most memory that any one store of results, kept only to save time, may take."""
 
+DRAWS = "draws"
+"""Whatever `params` holds under this key is a fixed random draw, which training leaves alone."""
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Features(Part):

@@ -20,6 +20,7 @@ from tscil_jax.backbones.t5 import T5Shape
 from tscil_jax.errors import InputError, StageError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from tscil_jax.methods import METHODS, Method
+from tscil_jax.model import DRAWS
 from tscil_jax.stages import Driver, Snapshot, Stage, chain
 from tscil_jax.state import State, Task
 from tscil_jax.trees import by_path, first_difference, same
@@ -186,6 +187,7 @@ def _check_movement(stage: Stage, runs: list[_Run], frozen: Sequence[str]) -> No
                 moved[path] = moved.get(path, False) or not same(old, after.get(path))
     for path, has_moved in moved.items():
         stays = any(f"{path}/".startswith(f"{prefix}/") for prefix in frozen)
+        stays |= DRAWS in path.split("/")
         if stays and has_moved:
             raise StageError(f"{stage.name} moved {path}, which is listed as frozen.")
         if stage.step and not stays and not has_moved:

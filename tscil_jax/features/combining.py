@@ -13,7 +13,7 @@ from tscil_jax.backbones.backbone import Backbone
 from tscil_jax.errors import InputError, check_count
 from tscil_jax.features.draws import check_range, log_uniform, pick, random_params
 from tscil_jax.geometry import unit
-from tscil_jax.model import Features
+from tscil_jax.model import DRAWS, Features
 from tscil_jax.parts import configurable
 
 
@@ -116,13 +116,13 @@ def expand(
 
     def init(backbone: Any, key: Array) -> PyTree:
         first, second = jax.random.split(key)
-        return {"source": inner.init(backbone, first), "draws": random_params(draw)(None, second)}
+        return {"source": inner.init(backbone, first), DRAWS: random_params(draw)(None, second)}
 
     def apply(backbone: Any, params: PyTree, x: Any, pooling: str) -> Array:
         columns = jax.lax.optimization_barrier(
             inner.apply(backbone, params["source"], x, pooling).T
         )
-        draws = jax.lax.stop_gradient(params["draws"])
+        draws = jax.lax.stop_gradient(params[DRAWS])
         terms = columns[pick(draws["inputs"], len(columns))] * draws["weights"][..., None]
         return (2 / width) ** 0.5 * jnp.cos(terms.sum(axis=0) + draws["phase"]).T
 

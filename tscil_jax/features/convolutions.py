@@ -15,7 +15,7 @@ from tscil_jax.errors import InputError, check_choice, check_count, check_number
 from tscil_jax.features.draws import check_range, log_uniform, pick, random_params
 from tscil_jax.features.signals import Signals, as_signals
 from tscil_jax.geometry import unit
-from tscil_jax.model import Features
+from tscil_jax.model import DRAWS, Features
 from tscil_jax.parts import configurable
 
 TAPS = 9
@@ -69,19 +69,20 @@ def convolutions(
             taps /= log_uniform(rng, low, high, each)
         mixture = (groups, _MOST_CHANNELS)
         used = log_uniform(rng, 1, _MOST_CHANNELS + 1, (groups, 1)) >= range(1, _MOST_CHANNELS + 1)
-        return {
+        draws = {
             "taps": taps,
             "channels": rng.random(mixture),
             "mixture": used * rng.choice([-1, 1], mixture) * rng.uniform(0.5, 1.5, mixture),
             "padded": rng.random(groups) < 2 / 3,
         }
+        return {DRAWS: draws}
 
-    def apply(backbone: Any, params: dict[str, Array], x: Array, pooling: str) -> Array:
-        params, signals = jax.lax.stop_gradient(params), as_signals(x)
-        rows = _mix(signals, params, view)
+    def apply(backbone: Any, params: Any, x: Array, pooling: str) -> Array:
+        draws, signals = jax.lax.stop_gradient(params[DRAWS]), as_signals(x)
+        rows = _mix(signals, draws, view)
         if pool == "share":
-            return pool_over_time(rows, signals.length, params, _ramp)[0]
-        size, energy = pool_over_time(rows, signals.length, params, jnp.abs, jnp.square)
+            return pool_over_time(rows, signals.length, draws, _ramp)[0]
+        size, energy = pool_over_time(rows, signals.length, draws, jnp.abs, jnp.square)
         root = jnp.sqrt(energy)
         return jnp.hstack([jnp.log(root + 1e-3), jnp.log((size + 1e-4) / (root + 1e-4))])
 
@@ -96,17 +97,17 @@ def _ramp(output: Array) -> Array:
 
 
 def _mix(
-    signals: Signals, params: dict[str, Array], view: str
+    signals: Signals, draws: dict[str, Array], view: str
 ) -> Float[Array, "samples groups time"]:
     """Returns each group's mixture of channels."""
-    channels, groups = signals.normalised.shape[1], len(params["mixture"])
-    chosen, sources = pick(params["channels"], channels), signals.values
+    channels, groups = signals.normalised.shape[1], len(draws["mixture"])
+    chosen, sources = pick(draws["channels"], channels), signals.values
     if view == "normalised":
         slope = signals.difference(signals.normalised)
         slope *= jax.lax.rsqrt(signals.average(jnp.square(slope)) + 1e-12)
         sources = jnp.hstack([signals.normalised, slope])
         chosen += channels * (jnp.arange(groups)[:, None] % 2)
-    mixture = (jax.nn.one_hot(chosen, sources.shape[1]) * params["mixture"][..., None]).sum(axis=1)
+    mixture = (jax.nn.one_hot(chosen, sources.shape[1]) * draws["mixture"][..., None]).sum(axis=1)
     return jnp.einsum("gc,sct->sgt", unit(mixture), sources, precision="highest")
 
 
@@ -119,7 +120,7 @@ def dilations(length: Int[Array, "samples 1 1"], groups: int) -> Int[Array, "sam
 def pool_over_time(
     rows: Float[Array, "samples groups time"],
     length: Int[Array, "samples 1 1"],
-    params: dict[str, Array],
+    draws: dict[str, Array],
     *functions: Callable[[Array], Array],
 ) -> list[Float[Array, "samples kernels"]]:
     """Averages functions of each kernel's output, without ever holding that output whole.
@@ -131,7 +132,7 @@ def pool_over_time(
     reach = dilations(length, groups)[..., None] * (jnp.arange(TAPS) - TAPS // 2).reshape(
         1, 1, 1, -1
     )
-    padded = (params["padded"][None, :, None] > 0) | (length < TAPS)
+    padded = (draws["padded"][None, :, None] > 0) | (length < TAPS)
 
     def add(sums: Any, steps: Array) -> tuple[Any, None]:
         places = steps[None, None, :, None] + reach
@@ -146,7 +147,7 @@ def pool_over_time(
         totals, count = sums
         for step in range(_STEPS_AT_ONCE):
             output = sum(
-                read[:, :, step, tap, None] * params["taps"][None, :, tap] for tap in range(TAPS)
+                read[:, :, step, tap, None] * draws["taps"][None, :, tap] for tap in range(TAPS)
             )
             totals = [
                 total + function(jnp.asarray(output)) * counted[:, :, step, None]

@@ -1,5 +1,6 @@
 """Optimisers whose rate follows a stage's progress, so that one compilation serves any length."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from tscil_jax.errors import check_number
+from tscil_jax.model import DRAWS
 
 Schedule = Callable[[Int[Array, ""], Int[Array, ""]], Float[Array, ""]]
 """From a step's number and the number of steps, to the share of the peak rate."""
@@ -59,9 +61,15 @@ def with_momentum(momentum: float) -> optax.GradientTransformation:
 
 
 def decay(weight_decay: float, slot: str) -> optax.GradientTransformation:
-    """Adds a multiple of one slot to its gradient."""
+    """Adds a multiple of one slot to its gradient, bar the fixed draws in it."""
     check_number("weight_decay", weight_decay)
-    return optax.add_decayed_weights(weight_decay, lambda slots: {k: k == slot for k in slots})
+
+    def decays(path: Any, _: Any) -> bool:
+        return path[0].key == slot and jax.tree_util.DictKey(DRAWS) not in path
+
+    return optax.add_decayed_weights(
+        weight_decay, functools.partial(jax.tree.map_with_path, decays)
+    )
 
 
 def one_cycle_sgd(learning_rate: float, momentum: float) -> optax.GradientTransformationExtraArgs:
