@@ -8,10 +8,10 @@ after compilation. MiniRocket takes no NaN, so it gets zeros past the end of a s
 benchmark fails if `analytic_fast` is slower than MiniRocket on UWave, or scores under 97 there.
 """
 
-import os
 import sys
 import time
 
+import numba
 import numpy as np
 from aeon.classification.convolution_based import MiniRocketClassifier
 
@@ -47,7 +47,7 @@ def theirs(stream, warm_up):
     x, unseen = np.nan_to_num(x), np.nan_to_num(test.x)
     steps = max(x.shape[2], unseen.shape[2])
     x, unseen = (np.pad(a, [(0, 0), (0, 0), (0, steps - a.shape[2])]) for a in (x, unseen))
-    classifier = MiniRocketClassifier(n_jobs=os.cpu_count(), random_state=stream.seed)
+    classifier = MiniRocketClassifier(n_jobs=numba.get_num_threads(), random_state=stream.seed)
     if warm_up:
         classifier.fit(x[:8], np.arange(8) % 2).predict(unseen[:8])
     began = time.perf_counter()
