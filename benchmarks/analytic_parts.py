@@ -58,8 +58,8 @@ def contributions(study):
     return scores | {f"`{name}` alone": study.accuracy([name]) for name in names}
 
 
-def hardships(study, backbone, classes):
-    """Returns A_T after a tiny first task and in other units, and the recall of a small class."""
+def hardships(study, backbone):
+    """Returns A_T after a tiny first task, and in other units."""
     first = np.flatnonzero(study.y == 0)[:FEW]
     rest = np.setdiff1d(np.arange(len(study.y)), first)
     scores = {
@@ -68,6 +68,11 @@ def hardships(study, backbone, classes):
     }
     for units in (1000, 0.001):
         scores[f"Units times {units}"] = Study(backbone, study.stream, units).accuracy()
+    return scores
+
+
+def small_classes(study, classes=6):
+    """Cuts each of the first classes to five samples in turn, and returns the mean recalls."""
     recalls, rng = [], np.random.default_rng(study.stream.seed)
     for small in range(min(classes, study.y.max() + 1)):
         chosen = rng.choice(np.flatnonzero(study.y == small), FEW, replace=False)
@@ -90,26 +95,26 @@ def hardships(study, backbone, classes):
         "Nearest mean, standardised",
         "Other classes",
     )
-    return scores | dict(zip(names, 100 * np.mean(recalls, axis=0), strict=True))
+    return dict(zip(names, 100 * np.mean(recalls, axis=0), strict=True))
 
 
 def main():
-    """Prints both tables, with the mean over the seeds."""
-    parser = streams.parser_for(__doc__, seeds=(0,))
-    parser.add_argument("--classes", type=int, default=6, help="how many are made small, in turn")
+    """Prints the tables, with the mean over the seeds."""
+    parser, names = streams.parser_for(__doc__, seeds=(0,)), ("parts", "hardships", "small")
+    parser.add_argument("--tables", nargs="+", default=names, choices=names)
     arguments = parser.parse_args()
     backbone = tscil_jax.load_backbone(arguments.backbone, arguments.precision)
-    parts, hard = {}, {}
+    measures = (contributions, lambda study: hardships(study, backbone), small_classes)
+    tables = {name: {} for name in arguments.tables}
     for data in arguments.data:
+        column = "aeon's sets" if data in streams.BUNDLED else data
         for stream in streams.load_streams(data, arguments):
             study = Study(backbone, stream)
-            parts.setdefault("aeon's sets" if data in streams.BUNDLED else data, []).append(
-                contributions(study)
-            )
-            if data not in streams.BUNDLED:
-                hard.setdefault(data, []).append(hardships(study, backbone, arguments.classes))
+            for name, measure in zip(names, measures, strict=True):
+                if name in tables and (name == "parts" or data not in streams.BUNDLED):
+                    tables[name].setdefault(column, []).append(measure(study))
         print(f"{data} is done.", file=sys.stderr)
-    for table in filter(None, (parts, hard)):
+    for table in filter(None, tables.values()):
         rows = [
             (name, *(f"{np.mean([run[name] for run in runs]):.1f}" for runs in table.values()))
             for name in next(iter(table.values()))[0]

@@ -151,10 +151,15 @@ def class_gains(count: np.ndarray, own: np.ndarray, few: float) -> np.ndarray:
     Args:
         count: The samples in each class.
         own: The mean score that those samples get for their class.
-        few: The size of a class whose new samples score half as much as a large one's.
+        few: The size of a class whose new samples score half as much as a large one's. Under ten
+            samples the fall is up to twice as steep.
     """
+
+    def unfamiliar(size: np.ndarray) -> np.ndarray:
+        return (1 + few / size) * np.clip(10 / size, 1, 2)
+
     outvoted = 1 / (own + (1 - own) * count / count.mean())
-    return np.maximum(outvoted, (1 + few / count) / (1 + few / count.mean()))
+    return np.maximum(outvoted, unfamiliar(count) / unfamiliar(count.mean()))
 
 
 @configurable
