@@ -99,7 +99,7 @@ class Regression:
         used = np.bincount(self.block, _row_squares(weights)) / prior
         noise = (unexplained - used.sum()) / max(self.samples - 1 - freedom.sum(), 1e-9)
         step = np.clip(used / np.maximum(freedom * noise, 1e-300), 0.1, 10)
-        return np.where(self.variance > 1e-3, step, 1)
+        return np.where(self.variance > 0, step, 1)
 
 
 def _solve(
@@ -135,10 +135,12 @@ def standardise(sums: Sums) -> tuple[Regression, np.ndarray, np.ndarray]:
     floor = 0.01 * block_mean(variance) + 1e-8 * block_mean(np.square(centre)) + 1e-30
     scale = ((variance + floor) * sums["blocks"][block]) ** -0.5
     scale /= np.sqrt(np.maximum(block_mean(variance / (variance + floor)), 0.1))
+    # A block that varies by rounding alone is dropped: a new sample might differ by far more.
+    scale *= np.bincount(block, variance * scale**2)[block] > 1e-3
+    total = np.bincount(block, variance * scale**2)
     within *= scale
     within *= scale[:, None]
     targets = root * (np.eye(len(count)) - count / samples)
-    total = np.bincount(block, variance * scale**2)
     return Regression(within, between * scale, targets, block, total, int(samples)), centre, scale
 
 
