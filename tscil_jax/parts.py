@@ -4,8 +4,12 @@ import copy
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ParamSpec, Self, TypeVar
+
+import jax
+import numpy as np
 
 from tscil_jax.errors import InputError, suggest
 
@@ -139,6 +143,17 @@ class Part:
         changed = copy.copy(self)
         vars(changed).update(fields)
         return changed
+
+
+def repeated_name(parts: Iterable[Part]) -> str | None:
+    """Returns the first name that two of `parts` share, if any do."""
+    names = [part.name for part in parts]
+    return next((name for name in names if names.count(name) > 1), None)
+
+
+def own_key(key: jax.Array, part: Part) -> jax.Array:
+    """Folds a part's name into a key, so that dropping its neighbours leaves its draws alone."""
+    return jax.random.fold_in(key, np.uint32(zlib.crc32(part.name.encode())))
 
 
 def _kind(value: object) -> str:

@@ -1,7 +1,6 @@
 """Features that are made of other features."""
 
 import dataclasses
-import zlib
 from typing import Any
 
 import jax
@@ -14,7 +13,7 @@ from tscil_jax.errors import InputError, check_count
 from tscil_jax.features.draws import check_range, log_uniform, pick, random_params
 from tscil_jax.geometry import unit
 from tscil_jax.model import DRAWS, Features
-from tscil_jax.parts import configurable
+from tscil_jax.parts import configurable, own_key, repeated_name
 
 
 def _only(given: tuple[Any, ...], *, encodes: bool) -> Features:
@@ -140,17 +139,11 @@ def side_by_side(*blocks: Features) -> Features:
     """
     if not blocks or not all(isinstance(block, Features) for block in blocks):
         raise InputError(f"it takes one or more `Features`, not {blocks!r}.")
-    names = [block.name for block in blocks]
-    for repeated in (name for name in names if names.count(name) > 1):
+    if (repeated := repeated_name(blocks)) is not None:
         raise InputError(f"two blocks are named {repeated!r}. Rename one with block.named(...).")
 
     def init(backbone: Any, key: Array) -> PyTree:
-        return {
-            b.name: b.init(
-                backbone, jax.random.fold_in(key, np.uint32(zlib.crc32(b.name.encode())))
-            )
-            for b in blocks
-        }
+        return {block.name: block.init(backbone, own_key(key, block)) for block in blocks}
 
     def each(backbone: Any, params: PyTree, x: Any, pooling: str) -> list[Array]:
         return [block.apply(backbone, params[block.name], x, pooling) for block in blocks]

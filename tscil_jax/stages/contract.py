@@ -7,7 +7,7 @@ from typing import Any
 from jaxtyping import Array, Float, PyTree
 
 from tscil_jax.errors import InputError, check_choice, check_count
-from tscil_jax.parts import Part
+from tscil_jax.parts import Part, repeated_name
 from tscil_jax.state import Batch, Context, Slots, Task
 
 WHEN = ("always", "first", "later")
@@ -164,8 +164,7 @@ def chain(*stages: Stage, name: str = "chain") -> Stage:
                 "inside a training stage."
             )
     flat = [stage for member in stages for stage in member.stages]
-    names = [stage.name for stage in flat]
-    for repeated in (name for name in names if names.count(name) > 1):
+    if (repeated := repeated_name(flat)) is not None:
         raise InputError(f"Two stages are named {repeated!r}. Rename one with stage.named(...).")
     return Stage(
         name,

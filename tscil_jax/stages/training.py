@@ -1,18 +1,16 @@
 """Gradient descent on a sum of losses, which every training stage is made of."""
 
 import dataclasses
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from tscil_jax.errors import InputError, check_choice
-from tscil_jax.parts import Part, configurable
+from tscil_jax.parts import Part, configurable, own_key, repeated_name
 from tscil_jax.stages.contract import WHEN, Stage, applies, check_slot_names, union
 from tscil_jax.state import Batch, Context, Slots, Task
 
@@ -97,13 +95,8 @@ def check_losses(losses: tuple[Any, ...]) -> None:
     """Refuses anything but one or more losses with different names."""
     if not losses or not all(isinstance(loss, Loss) for loss in losses):
         raise InputError(f"it needs one or more losses, such as cosine_margin(), not {losses!r}.")
-    names = [loss.name for loss in losses]
-    for repeated in (name for name in names if names.count(name) > 1):
+    if (repeated := repeated_name(losses)) is not None:
         raise InputError(f"two losses are named {repeated!r}. Rename one with loss.named(...).")
-
-
-def _own_key(key: Array, loss: Loss) -> Array:
-    return jax.random.fold_in(key, np.uint32(zlib.crc32(loss.name.encode())))
 
 
 @configurable
@@ -147,7 +140,7 @@ def train(
         applying = active(context.task.first)
         for loss in applying:
             if loss.start:
-                started = loss.start(context, _own_key(key, loss))
+                started = loss.start(context, own_key(key, loss))
                 context = context.replace(slots=context.slots | started)
         trained = union(trains, *(loss.trains_scratch for loss in applying))
         slots = {slot: context[slot] for slot in trained}
@@ -161,7 +154,7 @@ def train(
         total, tracked = jnp.zeros(batch.weight.shape), Slots()
         for loss in active(context.task.first):
             view = context.replace(prepared=own.get(loss.name, shared))
-            given = dataclasses.replace(examples, batch=batch, key=_own_key(key, loss))
+            given = dataclasses.replace(examples, batch=batch, key=own_key(key, loss))
             values = loss.function(view, given)
             if jnp.shape(values) not in ((), total.shape):
                 raise InputError(
