@@ -29,7 +29,7 @@ class Study:
         self.model, params = driver.model, driver.init(stream.seed).kept["params"]
         (x, self.y), (unseen, self.truth) = stream.train(0, len(stream)), streams.whole_test(stream)
         self.train, self.test = (
-            streams.embed(self.model, params, np.float32(units) * a) for a in (x, unseen)
+            self.model.embed(params, np.float32(units) * a) for a in (x, unseen)
         )
         names = [block.name for block in self.method.features.parts]
         self.widths = dict(zip(names, self.model.block_widths(params, x), strict=True))

@@ -24,7 +24,6 @@ from tscil_jax import features, stages
 from tscil_jax.experiment.environment import describe_device
 from tscil_jax.experiment.workload import passes_per_row
 from tscil_jax.methods import METHODS, from_scratch
-from tscil_jax.model import jitted_features
 
 NAMES = list(METHODS)[:12]
 SAMPLES, SHAPE, LIMIT = 224, (3, 315), 1.5
@@ -68,7 +67,7 @@ def pass_turns(method, backbone, batch_size):
     driver = method.replace(method.features.name, plain).driver(backbone)
     params, x = driver.init(seed=0).kept["params"], jax.device_put(make_task(0, batch_size).x)
     while True:
-        calls = (timed(lambda: jitted_features(driver.model, params, x)) for _ in range(7))
+        calls = (timed(lambda: driver.model.embed(params, x)) for _ in range(7))
         yield statistics.median(calls)
 
 

@@ -28,10 +28,10 @@ def ours(driver, stream, warm_up):
     tasks, (x, y) = streams.tasks_of(stream), streams.whole_test(stream)
     if warm_up:
         few = [task.replace(weight=task.weight * (task.weight.cumsum() <= 2)) for task in tasks]
-        streams.embed(driver.model, streams.learn(driver, few, stream.seed).kept["params"], x[:2])
+        driver.model.embed(streams.learn(driver, few, stream.seed).kept["params"], x[:2])
     began = time.perf_counter()
     kept = streams.learn(driver, tasks, stream.seed).kept
-    features = streams.embed(driver.model, kept["params"], x)
+    features = driver.model.embed(kept["params"], x)
     probabilities = streams.probabilities(driver.model, kept["head"], features, stream)
     return {
         "seconds": time.perf_counter() - began,

@@ -6,11 +6,9 @@ import jax
 import numpy as np
 
 import tscil_jax
-from tscil_jax.batching import map_batches
 from tscil_jax.data.dataset import Split
 from tscil_jax.experiment.data_settings import DataSettings
 from tscil_jax.experiment.workload import make_task
-from tscil_jax.model import jitted_features
 
 WEARABLES = ("uwave", "uci_har", "dsa", "wisdm")
 BUNDLED = ("acsf1", "basicmotions", "japanesevowels", "osuleaf", "pickupgesturewiimotez")
@@ -55,12 +53,6 @@ def learn(driver, tasks, seed):
     for task in tasks:
         state = driver.learn(state, task, seed, defer=True)
     return driver.catch_up(state)
-
-
-def embed(model, params, x):
-    """Returns the features of any number of series."""
-    size = model.backbone.batch_size(*x.shape[1:])
-    return map_batches(lambda batch: jitted_features(model, params, batch), x, size)
 
 
 def probabilities(model, head, features, stream):

@@ -12,7 +12,6 @@ from sklearn.neighbors import NearestCentroid
 
 from tests.samples import narrow, waves
 from tscil_jax import InputError, Task, load_config, methods, run, stages
-from tscil_jax.model import jitted_features
 from tscil_jax.stages.ridge import standardise
 from tscil_jax.stages.sums import add_samples, empty_sums, upper_scatter
 from tscil_jax.state import State
@@ -167,7 +166,7 @@ def learn(driver, batches, units=1, defer=False):
 
 
 def predict(driver, state, x=UNSEEN):
-    features = jitted_features(driver.model, state.kept["params"], x)
+    features = driver.model.embed(state.kept["params"], x)
     return np.asarray(jax.nn.softmax(driver.model.logits(state.kept["head"], features)[:, :6]))
 
 

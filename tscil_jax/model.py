@@ -1,22 +1,26 @@
 """A method's two functions, bound to a backbone: series to features, and features to logits."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PyTree
 
 from tscil_jax.backbones.backbone import Backbone, Encoding
 from tscil_jax.backbones.cnn import Untrained
-from tscil_jax.batching import bucket
+from tscil_jax.batching import bucket, map_batches
 from tscil_jax.parts import Part
 from tscil_jax.trees import count_bytes
 
 CACHE_BYTES = 2**30
 """The most memory that any one store of results, kept only to save time, may take."""
+
+EMBED_ROWS = 16
+"""Learning and predicting embed this many samples at once, and so share one compilation."""
 
 DRAWS = "draws"
 """Whatever `params` holds under this key is a fixed random draw, which training leaves alone."""
@@ -120,8 +124,22 @@ class Model(struct.PyTreeNode):
 
         if len(x) * count_bytes(jax.eval_shape(one, x[0])) > CACHE_BYTES:
             return None
-        at_once = bucket(self.backbone.batch_size(*x.shape[1:]) + 1) // 2
-        return jax.lax.map(one, x, batch_size=at_once)
+        return jax.lax.map(one, x, batch_size=self.batch_size(x.shape, most=len(x)))
+
+    def batch_size(self, shape: Sequence[int], most: int = EMBED_ROWS) -> int:
+        """Returns how many samples to embed at once, given a shape that ends (channels, time)."""
+        return min(most, bucket(self.backbone.batch_size(*shape[-2:]) + 1) // 2)
+
+    def embed(
+        self, params: PyTree, x: Float[np.ndarray, "samples channels time"], most: int = EMBED_ROWS
+    ) -> Float[np.ndarray, "samples features"]:
+        """Embeds any number of series from the host, `most` at a time or as many as suit."""
+
+        def one_batch(batch: np.ndarray) -> np.ndarray:
+            return np.hstack(jax.device_get(_blocks(self, params, batch)))
+
+        with jax.default_matmul_precision("highest"):
+            return map_batches(one_batch, x, self.batch_size(x.shape, most))
 
     def logits(
         self, head: PyTree, features: Float[Array, "samples features"]
@@ -131,20 +149,18 @@ class Model(struct.PyTreeNode):
 
     def width(self, params: PyTree, x: Float[Any, "samples channels time"]) -> int:
         """Returns the number of features per sample, without computing any."""
-        sample = jax.ShapeDtypeStruct((1, *x.shape[1:]), x.dtype)
-        return jitted_features.eval_shape(self, params, sample).shape[-1]
+        return sum(self.block_widths(params, x))
 
     def block_widths(self, params: PyTree, x: Float[Any, "samples channels time"]) -> list[int]:
         """Returns how many of those features each block has."""
-        if self.embedding.blocks is None:
-            return [self.width(params, x)]
-        return [block.shape[-1] for block in _blocks.eval_shape(self, params, x[:1])]
-
-
-jitted_features = jax.jit(Model.features)
-"""`Model.features`, traced once per shape for all who evaluate it or ask for its width."""
+        # The shape and precision of `embed`, so that one trace serves both.
+        batch = jax.ShapeDtypeStruct((self.batch_size(x.shape), *x.shape[1:]), x.dtype)
+        with jax.default_matmul_precision("highest"):
+            return [block.shape[-1] for block in _blocks.eval_shape(self, params, batch)]
 
 
 @jax.jit
-def _blocks(model: Model, params: PyTree, x: Array) -> Any:
-    return model.embedding.blocks(model.backbone, params, x, model.pooling)  # type: ignore[misc]
+def _blocks(model: Model, params: PyTree, x: Array) -> list[Array]:
+    if model.embedding.blocks is None:
+        return [model.features(params, x)]
+    return model.embedding.blocks(model.backbone, params, x, model.pooling)

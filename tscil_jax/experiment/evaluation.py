@@ -11,7 +11,7 @@ from jaxtyping import Array, PyTree
 from tscil_jax.batching import bucket, map_batches
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
-from tscil_jax.model import CACHE_BYTES, Model, jitted_features
+from tscil_jax.model import CACHE_BYTES, EMBED_ROWS, Model
 from tscil_jax.state import State
 from tscil_jax.trees import count_bytes, same
 
@@ -67,16 +67,17 @@ class Evaluator:
         seen = np.int32(stream.classes_before(task + 1))
         distances = self.distances and "prototypes" in state.kept
         done, rows = 0, rows_to_evaluate(stream, task, distances)
-        most = bucket(len(stream.dataset.test.y))
+        # A CPU gains less from larger batches than compiling for them would cost.
+        most = EMBED_ROWS if jax.default_backend() == "cpu" else bucket(len(stream.dataset.test.y))
 
-        def embed(batch: np.ndarray) -> Array:
+        def embed(batch: np.ndarray) -> np.ndarray:
             nonlocal done
             on_share(min(done / rows, 1))
             done += len(batch)
-            return jitted_features(model, params, batch)
+            return model.embed(params, batch, most)
 
         def features_of(key: tuple[str, int], x: np.ndarray) -> np.ndarray:
-            size = min(model.backbone.batch_size(*x.shape[1:]), most)
+            size = model.batch_size(x.shape, most)
             features = self._known[key] if key in self._known else map_batches(embed, x, size)
             if count_bytes(self._known) + features.nbytes <= CACHE_BYTES:
                 self._known[key] = features

@@ -47,6 +47,7 @@ class Signals(NamedTuple):
         return jnp.where(self.inside, jnp.diff(a, prepend=a[..., :1]), 0.0)
 
 
+@jax.jit  # Traced once for all the blocks of features that start from it.
 def as_signals(x: Float[Array, "samples channels time"]) -> Signals:
     """Takes series apart. A gap is bridged by a line, and a channel with no value is zero."""
     samples, channels, time = x.shape

@@ -56,11 +56,15 @@ class Stage(Part):
         passes: Trips through the backbone per row: 1 to embed, 2 to train. Time estimates use it,
             and a config's `epochs` applies to the stages that train.
         later_passes: Further trips per row from the second task on, as replay makes.
-        host: Whether a one-shot stage runs without `jit` on NumPy arrays, for float64.
+        host: Whether it runs without `jit` on NumPy arrays, as for float64. Its steps get a copy
+            of the carry, and may change that in place.
         deferrable: Whether only predictions need what it writes, so that it can wait until one is
             wanted. It must be one-shot, and use neither the task, nor scratch, nor its key.
         finite: Whether NaN or infinity in its carry or slots stops the run.
         keeps_samples: Whether a slot in `writes` holds series, or anything else per sample.
+        additive: Whether it may be given a task in any parts, one after another, with the same
+            outcome. If all of a chain is additive or deferrable, large inputs need little memory.
+        new_classes_only: Whether it would go wrong on more samples of a class that it knows.
         members: The stages of a chain. Use `chain` to set it.
     """
 
@@ -84,6 +88,8 @@ class Stage(Part):
     deferrable: bool = False
     finite: bool = True
     keeps_samples: bool = False
+    additive: bool = False
+    new_classes_only: bool = False
     members: tuple["Stage", ...] | None = None
 
     def __post_init__(self) -> None:
@@ -91,9 +97,8 @@ class Stage(Part):
         check_count("epochs", self.epochs, least=0)
         check_count("batch_size", self.batch_size, most=65_536)
         check_slot_names(self, "reads", "later_reads", "writes", "scratch")
-        if self.step is not None and (self.host or self.deferrable):
-            what = "run on the host" if self.host else "be deferred"
-            raise InputError(f"{self.name}: only a stage without `step` can {what}.")
+        if self.step is not None and self.deferrable:
+            raise InputError(f"{self.name}: only a stage without `step` can be deferred.")
 
     @property
     def stages(self) -> tuple["Stage", ...]:

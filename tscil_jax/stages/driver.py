@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import operator
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -121,7 +122,7 @@ class Driver:
             NonFiniteError: Before yielding anything that holds NaN or infinity.
         """
         state = start.state
-        on_device = jax.device_put(task)
+        on_device = task if all(stage.host for stage in self.stages) else jax.device_put(task)
         for number in range(start.stage, len(self.stages)):
             stage, last = self.stages[number], number + 1 == len(self.stages)
             if defer and stage.deferrable:
@@ -156,13 +157,14 @@ class _Runner:
                 with jax.default_matmul_precision("highest"):
                     return function(*arguments)  # type: ignore[misc]
 
-            return function and jax.jit(traced)
+            return function if stage.host else function and jax.jit(traced)
 
+        loop = _host_loop if stage.host else _loop
         self.stage, self.compilations = stage, collections.Counter[str]()
-        self.whole = whole if stage.host else compiled("function", whole)
+        self.whole = compiled("function", whole)
         self.prepare = compiled("prepare", stage.prepare)
         self.init = compiled("init", stage.init)
-        self.loop = compiled("step", functools.partial(_loop, stage.step))
+        self.loop = compiled("step", functools.partial(loop, stage.step))
         self.end_epoch = compiled("end_epoch", stage.end_epoch)
         self.until = compiled("until", stage.until)
         self.finish = compiled("finish", stage.finish)
@@ -258,6 +260,18 @@ def _loop(
         return carry, done + 1, total + jnp.float32(loss)
 
     return jax.lax.while_loop(unfinished, advance, (carry, jnp.int32(0), jnp.float32(0)))
+
+
+def _host_loop(
+    step: Any, context: Context, carry: PyTree, batches: Batch, count: int, key: Array
+) -> Any:
+    """Does what `_loop` does, uncompiled."""
+    carry, done, total = jax.tree.map(np.array, carry), 0, 0.0
+    while done < count and np.isfinite(total):
+        batch = jax.tree.map(operator.itemgetter(done), batches)
+        carry, loss = step(context, carry, batch, jax.random.fold_in(key, batch.step))
+        done, total = done + 1, total + float(loss)
+    return carry, done, total
 
 
 @jax.jit

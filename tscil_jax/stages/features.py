@@ -1,8 +1,10 @@
 """Stages that embed the task once, so that later stages need no pass through the backbone."""
 
 import dataclasses
+from typing import Any
 
-import jax.numpy as jnp
+import jax
+import numpy as np
 from jaxtyping import Array
 
 from tscil_jax.errors import InputError, check_number
@@ -12,17 +14,20 @@ from tscil_jax.state import Batch, Context, Slots
 
 
 def _embedding(name: str, params: str, into: str, batch_size: int) -> Stage:
-    def init(context: Context, key: Array) -> Array:
-        x = context.task.x
-        return jnp.zeros((len(x), context.model.width(context[params], x)))
+    """Steps on the host, so that one compiled function serves every stage and size of task."""
 
-    def step(context: Context, rows: Array, batch: Batch, key: Array) -> tuple[Array, float]:
-        features = context.model.features(context[params], context.task.x[batch.index])
-        index = jnp.where(batch.weight > 0, batch.index, len(rows))
-        return rows.at[index].set(features, mode="drop"), 0.0
+    def init(context: Context, key: Array) -> np.ndarray:
+        x = context.task.x
+        return np.zeros((len(x), context.model.width(context.prepared, x)), np.float32)
+
+    def step(context: Context, rows: np.ndarray, batch: Batch, key: Array) -> tuple[Any, float]:
+        index = batch.index[batch.weight > 0]
+        rows[index] = context.model.embed(context.prepared, context.task.x[index], batch_size)
+        return rows, 0.0
 
     return Stage(
         name,
+        prepare=lambda context: jax.device_put(context[params]),
         init=init,
         step=step,
         finish=lambda context, rows: {into: rows},
@@ -30,6 +35,8 @@ def _embedding(name: str, params: str, into: str, batch_size: int) -> Stage:
         scratch=(into,),
         batch_size=batch_size,
         passes=1,
+        host=True,
+        additive=True,
     )
 
 
@@ -75,14 +82,15 @@ def remember_old_features(
             f"least_energy, {least_energy}, must not exceed most_energy, {most_energy}."
         )
 
-    def finish(context: Context, rows: Array) -> Slots:
-        energy = jnp.maximum(jnp.square(rows).sum() / context.task.weight.sum(), 1e-30)
-        scale = jnp.clip(energy, least_energy, most_energy) / energy
+    def finish(context: Context, rows: np.ndarray) -> Slots:
+        energy = max(np.square(rows).sum(dtype=float) / context.task.size, 1e-30)
+        scale = np.float32(np.clip(energy, least_energy, most_energy) / energy)
         return {"old_features": rows, "distance_scale": scale}
 
     return dataclasses.replace(
         _embedding("remember_old_features", "old_params", "old_features", batch_size),
         finish=finish,
         scratch=("old_features", "distance_scale"),
+        additive=False,
         when="later",
     )

@@ -1,5 +1,6 @@
 """Stages that start or set the head, and the plain losses that train it."""
 
+import dataclasses
 from collections.abc import Callable
 
 import jax
@@ -92,7 +93,8 @@ def add_mean_rows() -> Stage:
         members = jax.nn.one_hot(task.y, len(task.old)) * task.weight[:, None]
         return members.T @ context["features"] / jnp.maximum(members.sum(axis=0), 1)[:, None]
 
-    return _adding_rows("add_mean_rows", rows, "features")
+    stage = _adding_rows("add_mean_rows", rows, "features")
+    return dataclasses.replace(stage, new_classes_only=True)
 
 
 @configurable

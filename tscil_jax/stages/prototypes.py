@@ -131,6 +131,7 @@ def add_prototypes(*, rank: int = 32) -> Stage:
         later_reads=("prototypes",),
         writes=("prototypes",),
         host=True,
+        new_classes_only=True,
     )
 
 

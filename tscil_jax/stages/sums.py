@@ -95,4 +95,5 @@ def add_to_sums() -> Stage:
         later_reads=("sums",),
         writes=("sums",),
         host=True,
+        additive=True,
     )
