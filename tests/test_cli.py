@@ -8,7 +8,7 @@ import pytest
 
 from tests.samples import flags
 from tscil_jax.cli import main, one_message
-from tscil_jax.experiment.progress import Progress
+from tscil_jax.progress import Progress
 from tscil_jax.reports.single import draw_accuracy, print_results
 
 ROOT = Path(__file__).parents[1]

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
+from tscil_jax.data.npz import read_npz
 
 from tests.samples import waves
 from tscil_jax import InputError
 from tscil_jax.data.channels import fit_basis
 from tscil_jax.data.dataset import Dataset, Split
-from tscil_jax.data.npz import read_npz
 from tscil_jax.data.stream import Stream
 
 X, Y = waves(3)

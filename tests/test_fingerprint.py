@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from tscil_jax import load_config
-from tscil_jax.experiment.fingerprint import fingerprints
 from tscil_jax.experiment.settings import resolve_method
+from tscil_jax.methods.fingerprint import fingerprints
 
 HELPERS = """
 def shrink(x):

@@ -8,8 +8,8 @@ import pytest
 
 from tests.fixtures.seeded import FIXTURES
 from tscil_jax import load_checkpoint, load_config, run, stages
-from tscil_jax.experiment.fingerprint import fingerprints
 from tscil_jax.methods import Method, ptms_tscil
+from tscil_jax.methods.fingerprint import fingerprints
 from tscil_jax.reports.single import print_results
 
 

@@ -13,7 +13,7 @@ from tscil_jax import load_checkpoint, load_config, run
 # One run is killed at each of these in turn. Calls count from where the process before it died.
 KILLS = [
     ("orbax.checkpoint.PyTreeCheckpointHandler.finalize", 1),  # In the very first save.
-    ("tscil_jax.experiment.progress.Progress.update", 4),  # Inside stage I.
+    ("tscil_jax.progress.Progress.update", 4),  # Inside stage I.
     ("tscil_jax.experiment.evaluation._predict", 2),  # While scoring the second task.
     ("orbax.checkpoint.PyTreeCheckpointHandler.finalize", 9),  # Arrays written, not yet renamed.
     ("tscil_jax.experiment.checkpoint.prune", 30),  # Saved, with the one before still there.

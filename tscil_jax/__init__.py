@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from tscil_jax.backbones.backbone import Backbone as Backbone
     from tscil_jax.backbones.backbone import load_backbone as load_backbone
     from tscil_jax.backbones.cnn import Untrained as Untrained
+    from tscil_jax.classifier.estimator import IncrementalClassifier as IncrementalClassifier
+    from tscil_jax.data.readers import read_recordings as read_recordings
+    from tscil_jax.data.recordings import Recordings as Recordings
     from tscil_jax.errors import InputError as InputError
     from tscil_jax.errors import NonFiniteError as NonFiniteError
     from tscil_jax.errors import StageError as StageError
@@ -27,12 +30,14 @@ if TYPE_CHECKING:
     from tscil_jax.reports.report import report as report
     from tscil_jax.state import Task as Task
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Backbone": "backbones.backbone",
+    "IncrementalClassifier": "classifier.estimator",
     "InputError": "errors",
     "NonFiniteError": "errors",
+    "Recordings": "data.recordings",
     "StageError": "errors",
     "Task": "state",
     "Untrained": "backbones.cnn",
@@ -42,6 +47,7 @@ _HOMES = {
     "load_backbone": "backbones.backbone",
     "load_checkpoint": "experiment.checkpoint",
     "load_config": "experiment.config",
+    "read_recordings": "data.readers",
     "report": "reports.report",
     "run": "experiment.runner",
     "sweep": "experiment.sweeps",

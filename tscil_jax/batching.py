@@ -17,7 +17,7 @@ def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
 
 
 def map_batches(
-    function: Callable[[np.ndarray], jax.Array],
+    function: Callable[[np.ndarray], jax.Array | np.ndarray],
     x: np.ndarray,
     batch_size: int,
 ) -> np.ndarray:

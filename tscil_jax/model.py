@@ -1,6 +1,8 @@
 """A method's two functions, bound to a backbone: series to features, and features to logits."""
 
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +23,8 @@ CACHE_BYTES = 2**30
 
 EMBED_ROWS = 16
 """Learning and predicting embed this many samples at once, and so share one compilation."""
+
+_SCORED_ROWS = 64
 
 DRAWS = "draws"
 """Whatever `params` holds under this key is a fixed random draw, which training leaves alone."""
@@ -131,12 +135,21 @@ class Model(struct.PyTreeNode):
         return min(most, bucket(self.backbone.batch_size(*shape[-2:]) + 1) // 2)
 
     def embed(
-        self, params: PyTree, x: Float[np.ndarray, "samples channels time"], most: int = EMBED_ROWS
+        self,
+        params: PyTree,
+        x: Float[np.ndarray, "samples channels time"],
+        most: int = EMBED_ROWS,
+        *,
+        hurry: bool = False,
     ) -> Float[np.ndarray, "samples features"]:
-        """Embeds any number of series from the host, `most` at a time or as many as suit."""
+        """Embeds any number of series from the host, `most` at a time or as many as suit.
+
+        In a `hurry`, it compiles in a third of the time, to code that is five times slower.
+        """
+        blocks = _hurried_blocks() if hurry else _blocks
 
         def one_batch(batch: np.ndarray) -> np.ndarray:
-            return np.hstack(jax.device_get(_blocks(self, params, batch)))
+            return np.hstack(jax.device_get(blocks(self, params, batch)))
 
         with jax.default_matmul_precision("highest"):
             return map_batches(one_batch, x, self.batch_size(x.shape, most))
@@ -146,6 +159,13 @@ class Model(struct.PyTreeNode):
     ) -> Float[Array, "samples classes"]:
         """Scores every class that `head` has room for, seen or not."""
         return self.scoring.apply(head, features)
+
+    def scores(
+        self, head: PyTree, features: Float[np.ndarray, "samples features"]
+    ) -> Float[np.ndarray, "samples classes"]:
+        """Returns the `logits` of any number of rows from the host."""
+        with jax.default_matmul_precision("highest"):
+            return map_batches(lambda rows: _logits(self, head, rows), features, _SCORED_ROWS)
 
     def width(self, params: PyTree, x: Float[Any, "samples channels time"]) -> int:
         """Returns the number of features per sample, without computing any."""
@@ -159,8 +179,25 @@ class Model(struct.PyTreeNode):
             return [block.shape[-1] for block in _blocks.eval_shape(self, params, batch)]
 
 
-@jax.jit
-def _blocks(model: Model, params: PyTree, x: Array) -> list[Array]:
+def _blocks_of(model: Model, params: PyTree, x: Array) -> list[Array]:
     if model.embedding.blocks is None:
         return [model.features(params, x)]
     return model.embedding.blocks(model.backbone, params, x, model.pooling)
+
+
+_blocks, _logits = jax.jit(_blocks_of), jax.jit(Model.logits)
+
+
+@functools.cache
+def _hurried_blocks() -> Callable[..., list[Array]]:
+    options: dict[str, Any] = {
+        "xla_backend_optimization_level": 0,
+        "xla_cpu_use_fusion_emitters": False,
+    }
+    # These change only how long things take, and XLA's releases add and drop such options.
+    while options and jax.default_backend() == "cpu":
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: 0).lower().compile(options)
+            return jax.jit(_blocks_of, compiler_options=options)
+        options.popitem()
+    return _blocks

@@ -10,6 +10,15 @@ MAX_STEPS_PER_SAMPLE = 2**22
 """The most channels x time steps in one sample."""
 
 
+def check_size(values: int, name: str) -> None:
+    """Refuses a sample of more values than the limit."""
+    if values > MAX_STEPS_PER_SAMPLE:
+        raise InputError(
+            f"{name} has {values:,} values per sample; the limit is {MAX_STEPS_PER_SAMPLE:,}. Cut "
+            "the recordings into windows."
+        )
+
+
 def as_series(x: ArrayLike, name: str = "x") -> Float[np.ndarray, "samples channels time"]:
     """Returns `x` as float32 after checking that it can be embedded.
 
@@ -33,11 +42,7 @@ def as_series(x: ArrayLike, name: str = "x") -> Float[np.ndarray, "samples chann
             f"{name} must be a non-empty (samples, channels, time) array, but its shape is "
             f"{array.shape}." + (" For one channel use x[:, None, :]." if array.ndim == 2 else "")
         )
-    if array[0].size > MAX_STEPS_PER_SAMPLE:
-        raise InputError(
-            f"{name} has {array[0].size:,} values per sample; the limit is "
-            f"{MAX_STEPS_PER_SAMPLE:,}. Cut the recordings into windows."
-        )
+    check_size(array[0].size, name)
     with np.errstate(over="ignore"):
         array = array.astype(np.float32, copy=False)
     infinite = np.isinf(array)

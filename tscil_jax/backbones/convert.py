@@ -66,7 +66,8 @@ def convert(source: str | os.PathLike[str], patching: str = "whole") -> Converte
                 f" Delete {found.folder.parents[1]} to download it again." if found.commit else ""
             )
             raise BackboneError(found.name, f"{weights} cannot be used: {error}.{again}") from error
-        with replacing(cache) as partial:
+        # The cache only saves time, and an exported model must run on a read-only machine.
+        with contextlib.suppress(OSError, safetensors.SafetensorError), replacing(cache) as partial:
             safetensors.numpy.save_file(params, partial, {"checksum": str(checksum(params))})
     return Converted(found, digest, network, params, cache)
 

@@ -6,17 +6,16 @@ Importing aeon takes seconds, so it happens only for a file that was not parsed 
 import contextlib
 import functools
 import importlib.util
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tscil_jax.data.dataset import Dataset, Split, make_split
+from tscil_jax.data.dataset import Dataset, Split
 from tscil_jax.data.download import download
-from tscil_jax.data.npz import MAX_BYTES
 from tscil_jax.data.parsed import cached
-from tscil_jax.data.table import first_bad_row
+from tscil_jax.data.readers import read
+from tscil_jax.data.readers.reading import Reading
 from tscil_jax.errors import InputError
 from tscil_jax.files import data_folder
 
@@ -26,7 +25,7 @@ ZENODO = "https://zenodo.org/api/records"
 _UWAVE_SETS = tuple(f"UWaveGestureLibrary{axis}" for axis in "XYZ")
 _UWAVE_SIZES = {"TRAIN": 896, "TEST": 3582}
 _SPLITS = ("TRAIN", "TEST")
-_REMEDY = "Replace it, or delete it from the data folder to have it downloaded again."
+_REMEDY = "A file that you delete from the data folder is downloaded again."
 
 
 def local_sets(source: Path | None = None) -> dict[str, Path]:
@@ -101,7 +100,7 @@ def _download(files: list[Path]) -> None:
 
 def _stack(files: list[Path], size: int | None) -> Split:
     """Joins files that hold other channels of the same recordings."""
-    channels = [Split(*cached([file], "ts", functools.partial(read_ts, file))) for file in files]
+    channels = [Split(*cached([file], "ts", functools.partial(_read, file))) for file in files]
     for file, channel in zip(files, channels, strict=True):
         if size and len(channel.y) != size:
             raise InputError(f"{file} has {len(channel.y)} series, not {size}. {_REMEDY}")
@@ -123,45 +122,10 @@ def _as_numbers(labels: np.ndarray) -> np.ndarray:
     return labels
 
 
-def read_ts(file: Path) -> Split:
+def _read(file: Path) -> Split:
     """Reads a `.ts` file. Shorter series end in NaN, and labels are text in lower case."""
-    from aeon.datasets import load_from_ts_file
-
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is past the limit of {MAX_BYTES // 2**30} GiB.")
-    # Some of the archive's files have Latin-1 in their comments. aeon takes a blank line for a row.
-    text = file.read_text("utf-8-sig", errors="backslashreplace")
-    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if line.strip()}
-    numbers, tags = list(lines), [line.strip().lower() for line in lines.values()]
-    if "@data" not in tags[:-1]:
-        raise InputError(f"{file} has no @data line with series below it. {_REMEDY}")
-    start = tags.index("@data") + 1
-    header, rows = list(lines.values())[:start], list(lines.values())[start:]
-
-    def parse(some: list[str]) -> Any:
-        with tempfile.TemporaryDirectory() as temporary:
-            (clean := Path(temporary, "clean.ts")).write_text("\n".join(header + some), "utf-8")
-            return load_from_ts_file(str(clean), return_meta_data=True)
-
     try:
-        series, y, meta = parse(rows)
-    except (OSError, ValueError, IndexError):
-        # aeon measures each row against the first.
-        row, cause = first_bad_row(rows, lambda some: parse(rows[:1] + some))
-        cause = cause.partition(" Saw ")[0].rpartition("clean.ts. ")[2].rstrip(".")
-        cause = cause.replace(" in case 2", "")
-        raise InputError(f"{file}, line {numbers[start + row]}: {cause}. {_REMEDY}") from None
-    # aeon drops the signs of values that have time stamps.
-    if not meta["classlabel"] or meta["timestamps"]:
-        raise InputError(f"{file} must have class labels and no time stamps. Choose another set.")
-    y = np.strings.strip(y)
-    if not (listed := np.isin(y, meta["class_values"])).all():
-        row = int(listed.argmin())
-        raise InputError(
-            f"{file}, line {numbers[start + row]}: the label {y[row][:20]!s} is not among those "
-            f"of @classLabel. {_REMEDY}"
-        )
-    x = np.full((len(y), len(series[0]), max(one.shape[1] for one in series)), np.nan)
-    for row, one in enumerate(series):
-        x[row, :, : one.shape[1]] = one
-    return make_split(x, y, str(file))
+        recordings = read(file, Reading())
+    except InputError as error:
+        raise InputError(f"{error} {_REMEDY}") from error
+    return Split(recordings.dense(), np.strings.lower(recordings.y.astype(str)))

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped
 
+from tscil_jax.data.labels import MAX_CLASSES
 from tscil_jax.data.splits import share_of_each_class, share_of_subjects
 from tscil_jax.errors import InputError
-from tscil_jax.series import as_series
 
-MAX_CLASSES = 1024
-MAX_CHANNELS = 1024
 VALIDATION_SHARE = 0.1
 
 
@@ -22,32 +20,6 @@ class Split(NamedTuple):
 
     x: Float[np.ndarray, "samples channels time"]
     y: Shaped[np.ndarray, "samples"]
-
-
-def make_split(x: np.ndarray, y: np.ndarray, source: str) -> Split:
-    """Checks arrays read from `source`. An `x` with two axes is taken as one channel."""
-    x = as_series(x[:, None] if x.ndim == 2 else x, f"{source}: X")
-    if x.shape[1] > MAX_CHANNELS:
-        raise InputError(
-            f"{source}: X has {x.shape[1]:,} channels; the limit is {MAX_CHANNELS:,}. Its axes "
-            "must be (samples, channels, time)."
-        )
-    if y.shape not in ((len(x),), (len(x), 1)):
-        raise InputError(
-            f"{source}: y must hold one label for each of the {len(x)} samples, but its shape is "
-            f"{y.shape}."
-        )
-    y = (
-        np.strings.decode(y.ravel(), errors="backslashreplace")
-        if y.dtype.kind == "S"
-        else y.ravel()
-    )
-    if y.dtype.kind not in "fiubU":
-        raise InputError(f"{source}: y must hold numbers or text, but its type is {y.dtype}.")
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        sample = np.isfinite(y).argmin()
-        raise InputError(f"{source}: y[{sample}] is {y[sample]}. Label that sample or remove it.")
-    return Split(x, y)
 
 
 @dataclasses.dataclass(frozen=True)

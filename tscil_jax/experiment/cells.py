@@ -16,9 +16,9 @@ from ml_collections import ConfigDict
 
 from tscil_jax.errors import InputError
 from tscil_jax.experiment.config import blocks, complete, default_config, is_axis, leaves
-from tscil_jax.experiment.fingerprint import fingerprints
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.files import file_name
+from tscil_jax.methods.fingerprint import fingerprints
 from tscil_jax.parts import Part
 
 MAX_CELLS = 10_000

@@ -19,6 +19,7 @@ from tscil_jax.backbones.backbone import Origin
 from tscil_jax.errors import InputError
 from tscil_jax.experiment.records import check_version
 from tscil_jax.files import checksum
+from tscil_jax.packing import pack, unpack
 from tscil_jax.stages import Snapshot
 from tscil_jax.state import State
 
@@ -48,7 +49,7 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     tree = {"kept": snapshot.state.kept, "scratch": snapshot.state.scratch, "carry": snapshot.carry}
     record = {
         "format_version": FORMAT_VERSION,
-        "tree": _pack(jax.device_get(tree), arrays),
+        "tree": pack(jax.device_get(tree), arrays),
         "stage": snapshot.stage,
         "step": snapshot.step,
         "steps": snapshot.steps,
@@ -91,7 +92,7 @@ def load_checkpoint(folder: str | Path) -> Checkpoint | None:
             f"The checkpoint {latest} is damaged: {_reason(error)}. Delete {folder} to learn this "
             "seed again, or pass --fresh to start the whole run over."
         ) from error
-    tree = _unpack(record["tree"], arrays)
+    tree = unpack(record["tree"], arrays)
     state = State(tree["kept"], tree["scratch"])
     snapshot = Snapshot(state, record["stage"], record["step"], record["steps"], tree["carry"])
     backbone = record["backbone"] and Origin(**record["backbone"])
@@ -114,33 +115,6 @@ def _latest(folder: Path) -> Path | None:
     # Orbax gives a checkpoint its final, all-digit name only once it is complete.
     whole = (entry for entry in folder.glob("[0-9]*") if entry.name.isdigit())
     return max(whole, key=lambda entry: int(entry.name), default=None)
-
-
-def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """Returns `value` as JSON, moving its arrays into `arrays`."""
-    if isinstance(value, dict):
-        return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
-    if isinstance(value, list | tuple):
-        return {type(value).__name__: [_pack(item, arrays) for item in value]}
-    if not isinstance(value, np.ndarray | np.generic):
-        return {"value": value}
-    if value.size == 0:  # Orbax cannot store these.
-        return {"empty": [list(value.shape), value.dtype.name]}
-    name = str(len(arrays))
-    arrays[name] = np.asarray(value)
-    return {"array": name}
-
-
-def _unpack(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
-    ((kind, content),) = packed.items()
-    if kind == "dict":
-        return {key: _unpack(item, arrays) for key, item in content.items()}
-    if kind in ("list", "tuple"):
-        items = [_unpack(item, arrays) for item in content]
-        return items if kind == "list" else tuple(items)
-    if kind == "empty":
-        return np.zeros(*content)
-    return arrays[content] if kind == "array" else content
 
 
 def _checksum(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from tscil_jax.data.readers.reading import Reading
 from tscil_jax.errors import InputError, suggest
 
 
@@ -49,6 +50,7 @@ def default_config() -> ConfigDict:
             "tuning_classes": None,
             "pca": None,
             "pca_per_task": False,
+            **vars(Reading()),
         },
     }
     # Values are checked after the overrides, and `method` may be a name or a chain.
@@ -182,18 +184,20 @@ def _value(key: str, text: str) -> Any:
     default = dict(leaves(default_config())).get(key)
     if isinstance(default, str):
         return text
-    return _values("", text) if isinstance(default, tuple) or key[:5] == "grid." else _parse(text)
+    return (
+        _values("", text) if isinstance(default, tuple) or key[:5] == "grid." else parse_value(text)
+    )
 
 
 def _values(key: str, text: str) -> tuple[Any, ...]:
     """Reads values of `key` that are separated by commas. Brackets hold a value together."""
-    if isinstance(literal := _parse(text), list | tuple):
+    if isinstance(literal := parse_value(text), list | tuple):
         return tuple(literal)
     items = (item.strip() for item in text.strip("()[] ").split(","))
     return tuple(_value(key, item) for item in items if item)
 
 
-def _parse(text: str) -> Any:
+def parse_value(text: str) -> Any:
     """Reads a Python literal, `true` or `false`. Anything else stays text."""
     with contextlib.suppress(ValueError, SyntaxError, TypeError):
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)

@@ -1,13 +1,18 @@
 """The `data` section of a config: which samples, and how they are cut into tasks."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tscil_jax.data.archive import UWAVE, load_archived, local_sets, published_sets, spelling
 from tscil_jax.data.benchmarks import SPLITS, load_benchmark
-from tscil_jax.data.dataset import Dataset
-from tscil_jax.data.npz import read_npz
+from tscil_jax.data.dataset import Dataset, Split
+from tscil_jax.data.labels import is_text, spelled_like
+from tscil_jax.data.readers import SUFFIXES, read
+from tscil_jax.data.readers.reading import Reading
 from tscil_jax.data.sensors import BENCHMARKS
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import InputError, as_text, check_choice, check_count, check_flag, suggest
@@ -27,6 +32,7 @@ class DataSettings:
     tuning_classes: int
     pca: int
     pca_per_task: bool
+    reading: Reading
 
     @classmethod
     def from_config(cls, data: dict[str, Any]) -> "DataSettings":
@@ -40,7 +46,8 @@ class DataSettings:
                 data[key] = getattr(BENCHMARKS.get(data["name"]), key, 0)
         if isinstance(sizes := data["classes_per_task"], list | tuple):
             data["classes_per_task"] = sizes[0] if len(sizes) == 1 else tuple(sizes)
-        return cls(**data)
+        reading = Reading(**{key: data.pop(key) for key in vars(Reading())})
+        return cls(**data, reading=reading)
 
     def __post_init__(self) -> None:
         sizes = self.classes_per_task
@@ -58,12 +65,16 @@ class DataSettings:
             )
         if not self.name and not (self.train and self.test):
             raise InputError(
-                "Name your files with --config.data.train=TRAIN.npz --config.data.test=TEST.npz. "
-                "Each holds X, of shape (samples, channels, time), and y, one label per sample."
+                "Name your files with --config.data.train=TRAIN --config.data.test=TEST. Each is "
+                f"one of {', '.join(SUFFIXES)}."
             )
         for wrong, message in (
             (self.tuning_classes == 1, "data.tuning_classes must be 0, or at least 2."),
             (self.source and not self.name, "data.source needs data.name. Leave it out."),
+            (
+                self.name and self.reading != Reading(),
+                f"data.{{{','.join(vars(self.reading))}}} are for your own files. Leave them out.",
+            ),
             (self.pad_last and self.name != "wisdm", "data.pad_last is for wisdm. Leave it out."),
             (self.pca_per_task and not self.pca, "data.pca_per_task needs data.pca above 0."),
             (
@@ -82,8 +93,15 @@ class DataSettings:
             return load_benchmark(self.name, source, self.split, **options)
         if self.name:
             return load_archived(self.name, source)
-        train, test = Path(self.train).expanduser(), Path(self.test).expanduser()
-        return Dataset(train.name, read_npz(train), read_npz(test))
+        try:
+            return _own_files(Path(self.train), Path(self.test), self.reading)
+        except InputError as error:
+            flags = rf"--({'|'.join(vars(self.reading))})\b"
+            raise InputError(re.sub(flags, r"--config.data.\1", str(error))) from error
+
+    def describe(self) -> dict[str, Any]:
+        """Returns the keys as a config has them."""
+        return {k: v for k, v in vars(self).items() if k != "reading"} | vars(self.reading)
 
     def stream(self, dataset: Dataset, seed: int, joint: bool) -> Stream:
         """Returns the tasks that one seed reports on."""
@@ -96,6 +114,15 @@ class DataSettings:
             pca=self.pca,
             pca_per_task=self.pca_per_task,
         )
+
+
+def _own_files(train: Path, test: Path, reading: Reading) -> Dataset:
+    first = read(train.expanduser(), reading)
+    second = read(test.expanduser(), reading, first.sensor)
+    known = first.y
+    tested = spelled_like(second.y, np.unique(known), second.source)
+    known = known.astype(str) if is_text(tested) else known
+    return Dataset(train.name, Split(first.dense(), known), Split(second.dense(), tested))
 
 
 def _path(source: str) -> Path | None:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import PyTree
 
 from tscil_jax.batching import bucket, map_batches
 from tscil_jax.data.stream import Stream
@@ -14,19 +13,6 @@ from tscil_jax.errors import NonFiniteError
 from tscil_jax.model import CACHE_BYTES, EMBED_ROWS, Model
 from tscil_jax.state import State
 from tscil_jax.trees import count_bytes, same
-
-_ROWS = 64
-"""How many samples are scored at once."""
-
-
-@jax.jit
-def _predict(model: Model, head: PyTree, features: Array, seen: Array) -> Array:
-    """Picks among all seen classes, and gives -1 where a score is not finite."""
-    with jax.default_matmul_precision("highest"):
-        logits = model.logits(head, features)
-    among = jnp.arange(logits.shape[1])[None] < seen
-    finite = jnp.isfinite(jnp.where(among, logits, 0)).all(axis=1)
-    return jnp.where(finite, jnp.where(among, logits, -jnp.inf).argmax(axis=1), -1)
 
 
 def rows_to_evaluate(stream: Stream, task: int, prototypes: bool, known: int = 0) -> int:
@@ -64,7 +50,7 @@ class Evaluator:
         if self._params is None or not same(params, self._params):
             self._params, self._known = params, {}
         stream, model = self.stream, self.model
-        seen = np.int32(stream.classes_before(task + 1))
+        seen = stream.classes_before(task + 1)
         distances = self.distances and "prototypes" in state.kept
         done, rows = 0, rows_to_evaluate(stream, task, distances)
         # A CPU gains less from larger batches than compiling for them would cost.
@@ -87,11 +73,12 @@ class Evaluator:
         for number in range(task + 1):
             x, y = stream.test(number)
             features = features_of(("test", number), x)
-            predicted = map_batches(lambda f: _predict(model, head, f, seen), features, _ROWS)
-            if (predicted < 0).any():
+            logits = model.scores(head, features)[:, :seen]
+            if not np.isfinite(logits).all():
                 raise NonFiniteError(
                     f"Task {task + 1}, evaluation: the class scores are not finite."
                 )
+            predicted = logits.argmax(axis=1)
             accuracy.append(100 * float(np.mean(predicted == y)))
             np.add.at(confusion, (y, predicted), 1)
         scores: dict[str, Any] = {"accuracy": accuracy, "prototype_distance": None}

@@ -15,15 +15,15 @@ from tscil_jax.backbones.cnn import Absent, Untrained
 from tscil_jax.data.stream import Stream
 from tscil_jax.experiment.curves import curves
 from tscil_jax.experiment.environment import describe_device, describe_environment
-from tscil_jax.experiment.fingerprint import fingerprints
 from tscil_jax.experiment.metrics import summarise
-from tscil_jax.experiment.progress import Progress
 from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.experiment.tuning import Search
 from tscil_jax.experiment.workdir import Workdir
 from tscil_jax.experiment.workload import long_run_notice, seconds_per_sample, stream_work
 from tscil_jax.methods import Method
+from tscil_jax.methods.fingerprint import fingerprints
+from tscil_jax.progress import Progress
 from tscil_jax.reports.labels import spell
 from tscil_jax.reports.single import draw_accuracy
 from tscil_jax.stages.driver import SECONDS_PER_CALL, Driver

@@ -11,10 +11,10 @@ from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, prune, 
 from tscil_jax.experiment.curves import Log, no_log
 from tscil_jax.experiment.evaluation import Evaluator
 from tscil_jax.experiment.metrics import average_accuracies, summarise_run
-from tscil_jax.experiment.progress import Progress
 from tscil_jax.experiment.storage import describe_storage
 from tscil_jax.experiment.workload import make_task, stream_work
 from tscil_jax.methods import Method
+from tscil_jax.progress import Progress
 from tscil_jax.stages import Driver, Snapshot
 from tscil_jax.trees import count_bytes
 

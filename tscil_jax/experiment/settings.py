@@ -21,7 +21,7 @@ from tscil_jax.errors import (
 from tscil_jax.experiment.config import complete
 from tscil_jax.experiment.data_settings import DataSettings
 from tscil_jax.experiment.grids import Options, resolve_grid
-from tscil_jax.methods import METHODS, Method, from_scratch
+from tscil_jax.methods import Method, as_method
 from tscil_jax.stages import Stage
 
 
@@ -66,11 +66,6 @@ class Settings:
             raise InputError(f"seeds must be one or more different numbers, not {seeds}.")
         method = resolve_method(config)
         backbone = as_text("backbone", config.backbone)
-        if backbone == NONE and method.features.uses_backbone:
-            raise InputError(
-                f"{method.name} needs a backbone, such as amazon/chronos-bolt-tiny. For a folder "
-                f"called {NONE}, write ./{NONE}."
-            )
         return cls(
             backbone=backbone if method.features.uses_backbone else NONE,
             method=method,
@@ -97,21 +92,14 @@ class Settings:
         return vars(self) | {
             "method": self.method.name,
             "epochs": next((stage.epochs for stage in fixed), None),
-            "data": vars(self.data),
+            "data": self.data.describe(),
             "options": options,
         }
 
 
 def resolve_method(config: ConfigDict) -> Method:
     """Returns a complete config's method, after `without`, `epochs` and `options` in turn."""
-    method = config.method
-    if isinstance(method, Stage):
-        method = Method(method.name, method)
-    elif not isinstance(method, Method):
-        check_choice("method", method, METHODS)
-        # Only by name, since this would overwrite the training settings of a user's own method.
-        method = from_scratch(METHODS[method]()) if config.backbone == CNN else METHODS[method]()
-    method.check_backbone(untrained=config.backbone == CNN)
+    method = as_method(config.method, config.backbone)
     method = method.without(*map(str, _several(config.without)))
     if config.epochs is not None:
         check_count("epochs", config.epochs, least=0)

@@ -9,6 +9,7 @@ from tscil_jax.backbones.precision import matrix_rates
 from tscil_jax.data.stream import Stream
 from tscil_jax.experiment.evaluation import rows_to_evaluate
 from tscil_jax.methods import Method
+from tscil_jax.progress import duration
 from tscil_jax.stages import Stage
 from tscil_jax.state import Task
 
@@ -80,10 +81,3 @@ def long_run_notice(
                 f"  --config.backbone={name} would take about {duration(seconds(network))}."
             )
     return "\n".join(lines)
-
-
-def duration(seconds: float) -> str:
-    """Writes a time span in the unit that suits it."""
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

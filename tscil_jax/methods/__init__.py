@@ -1,5 +1,7 @@
 """The published methods, each a short chain of stages."""
 
+from tscil_jax.backbones import CNN, NONE
+from tscil_jax.errors import InputError, check_choice
 from tscil_jax.methods.ablations import (
     ptms_base,
     ptms_no_update,
@@ -17,6 +19,7 @@ from tscil_jax.methods.method import Method
 from tscil_jax.methods.pretrained import adam_adapter, adam_ssf, simplecil, slca, ssiat
 from tscil_jax.methods.ptms import ptms_plus, ptms_tscil
 from tscil_jax.methods.scratch import from_scratch
+from tscil_jax.stages import Stage
 
 METHODS = {
     factory.__name__: factory
@@ -29,5 +32,24 @@ METHODS = {
     )
 }
 """The methods that a config can give by name."""
+
+
+def as_method(method: object, backbone: object) -> Method:
+    """Returns the method that a name or a bare chain stands for, if it suits the backbone."""
+    if isinstance(method, Stage):
+        method = Method(method.name, method)
+    elif not isinstance(method, Method):
+        check_choice("method", method, METHODS)
+        # Only by name, since this would overwrite the training settings of a user's own method.
+        named = METHODS[str(method)]()
+        method = from_scratch(named) if backbone == CNN else named
+    method.check_backbone(untrained=backbone == CNN)
+    if backbone == NONE and method.features.uses_backbone:
+        raise InputError(
+            f"{method.name} needs a backbone, such as amazon/chronos-bolt-tiny. For a folder "
+            f"called {NONE}, write ./{NONE}."
+        )
+    return method
+
 
 __all__ = ["METHODS", "Method", "from_scratch", *METHODS]

@@ -1,4 +1,4 @@
-"""The look that all pictures share, and the two kinds of plot they are made of.
+"""The look that all pictures share, and the kinds of plot they are made of.
 
 Names come from users, so every text that may hold one is drawn with `parse_math=False`.
 """
@@ -86,6 +86,23 @@ def heat_map(
         if text := cells[row][column]:
             colour = "white" if shades[row, column] > 0.6 else "black"
             axes.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
+
+
+def square(count: int) -> tuple[float, float]:
+    """Returns the size of a picture of `count` rows and columns."""
+    side = max(4.2, 0.38 * min(count, MOST_LABELS))
+    return side, 0.85 * side
+
+
+def confusion_matrix(counts: np.ndarray, names: Sequence[Any], title: str, caption: str) -> Axes:
+    """Draws counts, true class by predicted, as percentages of each true class."""
+    with np.errstate(invalid="ignore"):
+        values = 100 * counts / counts.sum(axis=1, keepdims=True)
+    axes = new_axes(title, caption, square(len(names)))
+    cells = [[f"{value:.0f}" if value > 0.5 else "" for value in row] for row in values]
+    heat_map(axes, values, cells, names, names)
+    axes.set(xlabel="Predicted", ylabel="True")
+    return axes
 
 
 def save(axes: Axes, *paths: Path) -> None:

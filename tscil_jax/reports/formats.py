@@ -1,13 +1,10 @@
 """Writes tables for a terminal, and as Markdown, LaTeX, CSV and HTML. Text stays text in each."""
 
 import base64
-import csv
 import html
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import rich.table
 from rich import box
@@ -117,20 +114,6 @@ def as_latex(tables: Sequence[Table]) -> str:
             "",
         ]
     return "\n".join(lines)
-
-
-def as_csv(rows: Sequence[dict[str, Any]]) -> str:
-    """Returns a header and the rows. Text that a spreadsheet would run gets a quote in front."""
-
-    def cell(value: Any) -> Any:
-        formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
-        return f"'{value}" if formula else value
-
-    out = io.StringIO()
-    # Quoted, so that a spreadsheet set to semicolons finds no formula in the middle of a cell.
-    writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([*map(list, rows[:1]), *([*map(cell, row.values())] for row in rows)])
-    return out.getvalue()
 
 
 def as_page(tables: Sequence[Table], pictures: dict[str, dict[str, list[Path]]]) -> str:

@@ -10,7 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
 from tscil_jax.experiment.metrics import average_accuracies, interval
-from tscil_jax.reports.canvas import MOST_LABELS, finish_curves, heat_map, new_axes
+from tscil_jax.reports.canvas import (
+    confusion_matrix,
+    finish_curves,
+    heat_map,
+    new_axes,
+    square,
+)
 from tscil_jax.reports.labels import listed, spread
 from tscil_jax.reports.pooling import Comparison, Entry
 
@@ -116,7 +122,7 @@ def accuracy_matrix(entry: Entry, data: str) -> Axes:
     for number, rows in enumerate(zip(*matrices, strict=True)):
         values[number, : len(rows[0])] = np.mean(rows, axis=0)
     title = f"Accuracy (%) of {entry.label} on {data}"
-    axes = new_axes(title, _caption([entry], "Mean"), _square(tasks))
+    axes = new_axes(title, _caption([entry], "Mean"), square(tasks))
     cells = [["" if np.isnan(value) else f"{value:.1f}" for value in row] for row in values]
     heat_map(axes, values, cells, [len(row) for row in matrices[0]], range(1, tasks + 1))
     axes.set(xlabel="Task tested", ylabel="Tasks learned")
@@ -132,16 +138,10 @@ def confusion(entry: Entry, data: str) -> Axes | None:
     for run in entry.runs:
         places = np.searchsorted(labels, run["class_order"])
         counts[np.ix_(places, places)] += run["confusion"]
-    with np.errstate(invalid="ignore"):
-        values = 100 * counts / counts.sum(axis=1, keepdims=True)
     known = dict(zip(*map(entry.results["data"].get, ("classes", "class_names")), strict=True))
     names = [known[label] for label in labels]
     title = f"Confusion (% of each class) of {entry.label} on {data}"
-    axes = new_axes(title, _caption([entry], "After the last task, summed"), _square(len(labels)))
-    cells = [[f"{value:.0f}" if value > 0.5 else "" for value in row] for row in values]
-    heat_map(axes, values, cells, names, names)
-    axes.set(xlabel="Predicted", ylabel="True")
-    return axes
+    return confusion_matrix(counts, names, title, _caption([entry], "After the last task, summed"))
 
 
 def _grid(figures: dict[Any, dict[str, Any]], title: str, caption: str) -> Axes:
@@ -153,11 +153,6 @@ def _grid(figures: dict[Any, dict[str, Any]], title: str, caption: str) -> Axes:
     heat_map(axes, values, cells, weights, scales, whole_range=False)
     axes.set(xlabel="Adapter scale $s$", ylabel=r"Distillation $\alpha$")
     return axes
-
-
-def _square(count: int) -> tuple[float, float]:
-    side = max(4.2, 0.38 * min(count, MOST_LABELS))
-    return side, 0.85 * side
 
 
 def _names(entries: Sequence[Entry]) -> list[str]:

@@ -10,6 +10,7 @@ from tscil_jax.files import file_name, replacing
 from tscil_jax.reports import formats
 from tscil_jax.reports.labels import printable
 from tscil_jax.reports.pooling import Comparison, Findings, gather
+from tscil_jax.reports.spreadsheet import as_csv
 from tscil_jax.reports.tables import make_rows, make_tables
 
 TEXTS = {"markdown": "tables.md", "csv": "tables.csv", "latex": "tables.tex"}
@@ -40,7 +41,7 @@ def report(workdirs: _Path | Iterable[_Path], out: _Path | None = None) -> list[
 def as_text(findings: Findings, form: str) -> str:
     """Returns the tables in one of the forms of `TEXTS`."""
     if form == "csv":
-        return formats.as_csv(make_rows(findings))
+        return as_csv(make_rows(findings))
     return (formats.as_markdown if form == "markdown" else formats.as_latex)(make_tables(findings))
 
 

@@ -6,22 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from tscil_jax.data.dataset import Split, make_split
+from tscil_jax.data.recordings import MAX_BYTES, Recordings, from_arrays
 from tscil_jax.errors import InputError
-
-MAX_BYTES = 2**34
-"""The most that a file's arrays may unpack to."""
 
 _HOW = "Save it with numpy.savez(path, X=series, y=labels), where X is (samples, channels, time)."
 
 
-def read_npz(path: Path) -> Split:
-    """Reads the arrays `X` and `y`, in either letter case. It never unpickles."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. {_HOW}")
+def read_npz(path: Path, labelled: bool = True, *, check_axes: bool = True) -> Recordings:
+    """Reads the arrays `X`, `y` and any `channels`, in any letter case. It never unpickles."""
     try:
         with zipfile.ZipFile(path) as archive:
-            x, y = (_read_array(archive, name) for name in ("X", "y"))
+            x = _read_array(archive, "X")
+            y = _read_array(archive, "y") if labelled else None
+            named = "channels.npy" in map(str.lower, archive.namelist())
+            names = _read_array(archive, "channels").astype(str).ravel().tolist() if named else []
     except (
         ValueError,
         EOFError,
@@ -31,12 +29,12 @@ def read_npz(path: Path) -> Split:
         zlib.error,
     ) as error:
         raise InputError(f"{path} cannot be read as an .npz file: {error}. {_HOW}") from error
-    return make_split(x, y, str(path))
+    return from_arrays(x, y, source=str(path), names=tuple(names) or None, check_axes=check_axes)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-    member = members.get(name) or members.get(name.swapcase())
+    member = members.get(name) or members.get(name.swapcase()) or members.get(name.title())
     if member is None:
         raise ValueError(f"it has no array {name!r}, only {list(members)[:10]}")
     if member.file_size > MAX_BYTES:
@@ -47,7 +45,9 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         except ValueError as error:
             if "allow_pickle" not in str(error):
                 raise
-            remedy = "Pad series with NaN to one length" if name == "X" else "Use y.astype(str)"
+            remedy = (
+                "Pad series with NaN to one length" if name == "X" else f"Use {name}.astype(str)"
+            )
             raise ValueError(
                 f"{name} holds Python objects, and unpickling them could run code. {remedy}"
             ) from error

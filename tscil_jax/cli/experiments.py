@@ -1,15 +1,13 @@
-"""The `tscil` command. JAX is imported only once the arguments have been read."""
+"""`tscil run` and `tscil report`."""
 
 import argparse
-import contextlib
-import logging
 import shlex
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tscil_jax.errors import InputError, NonFiniteError
+from tscil_jax.errors import InputError
 
 _PREFIX = "--config."
 _OVERRIDES = """\
@@ -41,27 +39,18 @@ Running the same command again resumes it, or prints its results if it has finis
 """
 
 
-def main(argv: Sequence[str] | None = None, program: str = "tscil run") -> None:
-    """Runs the command line.
-
-    Args:
-        argv: The arguments, by default the process's.
-        program: How the user starts a run, for help and messages.
-    """
-    parser = argparse.ArgumentParser(
-        prog="tscil", description="Class-incremental learning for time series."
-    )
-    commands = parser.add_subparsers(dest="command", required=True)
+def add_commands(commands: Any, program: str) -> None:
+    """Adds both commands to a parser's subparsers."""
     _add_run(commands, program)
     _add_report(commands)
-    arguments, rest = parser.parse_known_args(argv)
-    with one_message():
-        if arguments.command == "run":
-            _run(arguments, _overrides(rest), program)
-        elif rest:
-            raise InputError(f"Unknown argument {rest[0]!r}. See tscil report --help.")
-        else:
-            _report(arguments.workdirs, arguments.out, arguments.format)
+
+
+def execute(arguments: argparse.Namespace, rest: Sequence[str], program: str) -> None:
+    """Runs the one that was chosen. `rest` holds the config's overrides."""
+    if arguments.command == "run":
+        _run(arguments, _overrides(rest), program)
+    else:
+        _report(arguments.workdirs, arguments.out, arguments.format)
 
 
 def _add_run(commands: Any, program: str) -> None:
@@ -98,39 +87,6 @@ def _add_report(commands: Any) -> None:
         default="terminal",
         help="how the tables go to standard output",
     )
-
-
-@contextlib.contextmanager
-def one_message() -> Iterator[None]:
-    """Shows our log on standard error, and ends the process with a message for a user's error."""
-    log, handler = logging.getLogger("tscil_jax"), logging.StreamHandler()
-    level, propagate = log.level, log.propagate
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    try:
-        yield
-    except (InputError, NonFiniteError) as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        sys.exit(
-            f"Error: {error}\nCheck the free space and permissions there. --workdir moves a run's "
-            "files, --out a report's, and TSCIL_CACHE the converted weights and parsed data."
-        )
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        sys.exit(
-            "Error: out of memory. Use a smaller backbone, --config.pooling=mean or a lower "
-            "batch_size for the training stage, as in --config.options.tune_adapter.batch_size=4."
-        )
-    except KeyboardInterrupt:
-        print("\nInterrupted. Run the same command, without --fresh, to go on.", file=sys.stderr)
-        sys.exit(130)
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        log.propagate = propagate
 
 
 def _overrides(arguments: Sequence[str]) -> dict[str, str]:

@@ -6,9 +6,14 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
-from tscil_jax.experiment.workload import duration
-
 _SECONDS_BETWEEN_LINES = 15.0
+
+
+def duration(seconds: float) -> str:
+    """Writes a time span in the unit that suits it."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 class Progress:
@@ -19,15 +24,21 @@ class Progress:
         done: The part of it that earlier processes did.
         guess: The seconds per unit to assume until the pace has been measured, if known.
         title: What to call all of that work.
+        staged: Whether it has stages to show. If not, a job that is soon done prints nothing.
     """
 
     def __init__(
-        self, total: float, done: float, guess: float | None, title: str = "whole run"
+        self,
+        total: float,
+        done: float,
+        guess: float | None,
+        title: str = "whole run",
+        staged: bool = True,
     ) -> None:
         self._title = title
         self._total, self._resumed_at, self._guess = max(total, 1), done, guess
         self._began = time.monotonic()
-        self._last_line = -float("inf")
+        self._last_line = -float("inf") if staged else self._began
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
@@ -39,7 +50,7 @@ class Progress:
             refresh_per_second=4,
         )
         self._run = self._bars.add_task(title, total=self._total, note="")
-        self._stage = self._bars.add_task("starting", total=1, note="")
+        self._stage = self._bars.add_task("starting", total=1, note="", visible=staged)
 
     def __enter__(self) -> Self:
         if self._console.is_interactive:
@@ -59,7 +70,7 @@ class Progress:
         elif left and share and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             stage = ", ".join(filter(None, [f"{label} {share:.0%}", note]))
-            self.say(f"{stage}; {self._title} {done / self._total:.0%}, {left}")
+            self.say(f"{stage}; " * bool(label) + f"{self._title} {done / self._total:.0%}, {left}")
 
     def say(self, line: str) -> None:
         """Prints a line that stays."""

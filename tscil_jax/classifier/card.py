@@ -1,0 +1,85 @@
+"""All that a kept model knows about itself, beside its arrays."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from tscil_jax.classifier.history import Lesson
+from tscil_jax.data.labels import MAX_CLASSES, Labels, is_text, spelled_like
+from tscil_jax.data.recordings import Recordings, Sensor
+from tscil_jax.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Card:
+    """A model's description, which needs no JAX to read.
+
+    Attributes:
+        method: Its blueprint.
+        backbone: The `source`, `commit` and `digest` of the frozen weights.
+        pooling: Over channels.
+        seed: What all of its randomness follows from.
+        sensor: The channels, rate and windows that it takes.
+        length: The longest series of its first batch, for which it needs no padding.
+        columns: What the user has said about the columns of their files.
+        classes: The labels, in order of arrival.
+        tasks: How many tasks its chain has been given.
+        history: What it learned, and when.
+        exported: Whether it holds only what prediction needs, and its backbone with it.
+    """
+
+    method: dict[str, Any]
+    backbone: dict[str, Any]
+    pooling: str
+    seed: int
+    sensor: Sensor
+    length: int
+    columns: dict[str, Any] = dataclasses.field(default_factory=dict)
+    classes: Labels = dataclasses.field(default_factory=lambda: np.zeros(0))
+    tasks: int = 0
+    history: tuple[Lesson, ...] = ()
+    exported: bool = False
+
+    def number(self, batch: Recordings) -> tuple[Labels, Int[np.ndarray, "samples"]]:
+        """Returns the classes, the batch's new ones last, and each sample's place among them."""
+        known, (distinct, places) = self.classes, np.unique(batch.y, return_inverse=True)
+        if len(known) and is_text(known) != is_text(distinct):
+            raise InputError(
+                f"The labels include {distinct[0].item()!r}, but the known classes are such as "
+                f"{known[0].item()!r}. Use text throughout, or numbers throughout."
+            )
+        classes = (
+            np.concatenate([known, distinct[~np.isin(distinct, known)]]) if len(known) else distinct
+        )
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"{batch.source} would bring the classes to {len(classes):,}; the limit is "
+                f"{MAX_CLASSES:,}. Check that its labels name classes, and are not measurements."
+            )
+        order = np.argsort(classes)
+        return classes, order[np.searchsorted(classes, distinct, sorter=order)][places]
+
+    def respelled(self, batch: Recordings) -> Recordings:
+        """Returns a file's recordings with the known classes spelled as they are here."""
+        if batch.labels is None:
+            return batch
+        return batch.relabelled(spelled_like(batch.labels, self.classes, batch.source))
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns it as plain values."""
+        classes = {"type": self.classes.dtype.str, "labels": self.classes.tolist()}
+        history = [lesson._asdict() for lesson in self.history]
+        return vars(self) | {"sensor": vars(self.sensor), "classes": classes, "history": history}
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Card":
+        """Undoes `to_json`."""
+        sensor, classes = record["sensor"], record["classes"]
+        parsed: dict[str, Any] = {
+            "sensor": Sensor(**sensor | {"names": sensor["names"] and tuple(sensor["names"])}),
+            "classes": np.array(classes["labels"], classes["type"]),
+            "history": tuple(Lesson(**lesson) for lesson in record["history"]),
+        }
+        return cls(**record | parsed)

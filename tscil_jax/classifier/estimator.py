@@ -1,0 +1,201 @@
+"""A kept model behind scikit-learn's interface."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, blueprint, storing
+from tscil_jax.classifier.folder import ModelFolder
+from tscil_jax.classifier.learner import Learner
+from tscil_jax.data.labels import Labels, as_labels
+from tscil_jax.data.readers import read
+from tscil_jax.data.readers.reading import Reading
+from tscil_jax.data.recordings import Recordings, from_arrays
+from tscil_jax.errors import InputError, as_text
+from tscil_jax.methods import METHODS, Method, as_method
+from tscil_jax.stages import Stage
+
+_Path = str | os.PathLike[str]
+
+
+class IncrementalClassifier(ClassifierMixin, BaseEstimator):
+    """Classifies time series, and learns more classes later without the earlier recordings.
+
+    Wherever it takes `X`, that is a (samples, channels, time) array, a (samples, time) one, a list
+    of (channels, time) arrays of any lengths, or `Recordings` from a file, which bring their own
+    labels. NaN marks a missing value.
+
+        clf = IncrementalClassifier().fit(X_walk_and_run, y)
+        clf.partial_fit(X_cycle, y_cycle).save("model")
+        IncrementalClassifier.load("model").predict(X_new)
+
+    Args:
+        method: A method's name, a `Method` or a chain.
+        backbone: A hub id, a folder or `cnn`. A method that uses none ignores it.
+        options: New values for the method's options, as `{part: {option: value}}`.
+        pooling: Over the backbone's channels: `concat` or `mean`.
+        random_state: The seed. One seed and the same batches give the same model.
+
+    Attributes:
+        classes_: The labels so far, sorted. They name the columns of `predict_proba`.
+        n_classes_: How many there are.
+        n_channels_: The channels in a series.
+    """
+
+    learner_: Learner
+    _begun_with: dict[str, Any]
+
+    def __init__(
+        self,
+        method: str | Method | Stage = DEFAULT_METHOD,
+        backbone: _Path = DEFAULT_BACKBONE,
+        *,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+        pooling: str = "concat",
+        random_state: int = 0,
+    ) -> None:
+        self.method = method
+        self.backbone = backbone
+        self.options = options
+        self.pooling = pooling
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Forgets all, and learns one batch."""
+        return self._learn(None, _batch(X, y, check_axes=True))
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Learns one more batch, of any number of classes, new or known.
+
+        Series that it can tell it has learned are left out, with a warning. `classes` is accepted
+        for scikit-learn's sake, and not needed: a class exists once it has a sample.
+
+        Raises:
+            InputError: For bad data, or a batch that the method cannot take. Nothing then changes.
+        """
+        if not hasattr(self, "learner_"):
+            return self.fit(X, y)
+        if changed := [k for k, v in self.get_params().items() if v != self._begun_with[k]]:
+            raise InputError(
+                f"{changed[0]} has changed since this model began. Set it back, or call fit to "
+                "start again."
+            )
+        return self._learn(self.learner_, _batch(X, y))
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "samples classes"]:
+        """Returns each series' probabilities, in the order of `classes_`."""
+        check_is_fitted(self)
+        probabilities = self.learner_.probabilities(_batch(X))
+        return probabilities[:, np.argsort(self.learner_.card.classes)]
+
+    def predict(self, X: Any) -> Labels:
+        """Returns each series' most probable label."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Returns the share of series whose label is predicted rightly."""
+        batch = _batch(X, y)
+        check_is_fitted(self)
+        truth = self.learner_.card.number(batch)[1]
+        right = self.learner_.probabilities(batch).argmax(axis=1) == truth
+        return float(np.average(right, weights=sample_weight))
+
+    def read(self, path: _Path, *, labelled: bool = True, **options: Any) -> Recordings:
+        """Reads a file as `read_recordings` does, with this model's channels, rate and windows."""
+        check_is_fitted(self)
+        card = self.learner_.card
+        path, reading = Path(as_text("path", path)).expanduser(), Reading(**card.columns | options)
+        return card.respelled(read(path, reading, card.sensor, labelled=labelled))
+
+    def save(self, path: _Path, *, overwrite: bool = False) -> None:
+        """Stores the model in a folder, as `tscil learn` does.
+
+        Raises:
+            InputError: If the model there has learned what this one has not, unless `overwrite`.
+        """
+        check_is_fitted(self)
+        storing.save(self.learner_, ModelFolder(path), overwrite=overwrite)
+
+    def export(self, path: _Path) -> None:
+        """Stores a copy that only predicts, and needs no network since it holds the backbone."""
+        check_is_fitted(self)
+        storing.export(self.learner_, ModelFolder(path))
+
+    @classmethod
+    def load(
+        cls, path: _Path, *, method: Method | Stage | None = None, backbone: _Path | None = None
+    ) -> Self:
+        """Opens a saved or exported model.
+
+        Args:
+            path: Its folder.
+            method: Its method again, if that has parts of your own. Code is never stored.
+            backbone: Where its weights are now, if they were in a folder that has moved.
+        """
+        learner = storing.load(ModelFolder(path), method, backbone)
+        card, name = learner.card, learner.card.method["name"]
+        if method is None and not blueprint.own_parts(card.method):
+            as_named = name in METHODS and blueprint.describe(METHODS[name]()) == card.method
+            method = name if as_named else blueprint.build(card.method)
+        source = learner.model.backbone.origin.source if backbone else card.backbone["source"]
+        loaded = cls(method or name, source, pooling=card.pooling, random_state=card.seed)
+        return loaded._become(learner)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # For copies, and for scikit-learn's workers. Compiled functions cannot travel.
+        state = dict(super().__getstate__())
+        if learner := state.get("learner_"):
+            slots, origin = jax.device_get(learner.state.kept), learner.model.backbone.origin
+            folder = None if origin.commit else origin.source
+            state["learner_"] = (learner.card, slots, folder, learner.driver is not None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "learner_" in state:
+            card, slots, folder, learns = state["learner_"]
+            given, own = self._begun_with, blueprint.own_parts(card.method, for_learning=learns)
+            method = as_method(given["method"], given["backbone"]) if own else None
+            method = method and method.configure(given["options"] or {})
+            self.learner_ = storing.restore(card, slots, method, folder, for_learning=learns)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags
+
+    def _learn(self, learner: Learner | None, batch: Recordings) -> Self:
+        def warn(batch: Recordings, count: int) -> None:
+            message = f"{count} of the {len(batch)} series were learned before, and are left out."
+            warnings.warn(message, stacklevel=5)
+
+        if learner is None:
+            seed = self.random_state
+            seed = int(seed) if isinstance(seed, np.integer) else seed
+            learner = Learner.begin(
+                batch, self.method, self.backbone, self.options, self.pooling, seed
+            )
+        return self._become(learner.learn([batch], warn))
+
+    def _become(self, learner: Learner) -> Self:
+        self.learner_, self._begun_with = learner, self.get_params()
+        self.classes_ = np.sort(learner.card.classes)
+        self.n_classes_, self.n_channels_ = len(self.classes_), learner.card.sensor.channels
+        return self
+
+
+def _batch(X: Any, y: Any = None, *, check_axes: bool = False) -> Recordings:
+    if isinstance(X, str | os.PathLike):
+        raise InputError(f"X is the name {X}. Read that with tscil_jax.read_recordings first.")
+    if not isinstance(X, Recordings):
+        return from_arrays(X, y, check_axes=check_axes)
+    return X if y is None else X.relabelled(as_labels(y, len(X), "y"))

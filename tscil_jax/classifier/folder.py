@@ -1,0 +1,140 @@
+"""A model's folder, and the one file in it that holds the model.
+
+That file is safetensors. Its metadata has the card, the tree of each slot and checksums, as JSON.
+It is replaced in one step, so a reader, a kill or a full disk meets the old model or the new one.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from tscil_jax.classifier.card import Card
+from tscil_jax.classifier.history import learned
+from tscil_jax.errors import InputError, as_text
+from tscil_jax.files import checksum, replacing
+from tscil_jax.packing import pack, unpack
+
+FORMAT_VERSION = 1
+
+
+class ConflictError(InputError):
+    """The folder's model has learned something that the one to be saved has not."""
+
+
+class ModelFolder:
+    """Reads and writes a folder's model."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(as_text("path", path)).expanduser()
+        self.file = self.path / "classifier.safetensors"
+        self.backbone = self.path / "backbone"
+
+    def read(self, slots: Collection[str] | None = None) -> tuple[Card, dict[str, Any]]:
+        """Returns the card and the named slots, by default all of them."""
+        if not self.file.is_file():
+            raise InputError(f"There is no model in {self.path}. tscil learn makes one.")
+        try:
+            with safetensors.safe_open(self.file, "numpy") as file:
+                metadata = file.metadata()
+                if int(metadata["format_version"]) > FORMAT_VERSION:
+                    raise InputError(
+                        f"{self.file} has format version {metadata['format_version']}, but this "
+                        f"release reads up to {FORMAT_VERSION}. Upgrade tscil_jax."
+                    )
+                if metadata["checksum"] != str(checksum({}, metadata["record"])):
+                    raise ValueError("the checksum of its description does not match")
+                record, kept = json.loads(metadata["record"]), {}
+                for name, slot in record["slots"].items():
+                    if slots is None or name in slots:
+                        arrays = {n: file.get_tensor(f"{name}/{n}") for n in slot["arrays"]}
+                        if checksum(arrays) != slot["checksum"]:
+                            raise ValueError(f"the checksum of its slot {name} does not match")
+                        kept[name] = unpack(slot["tree"], arrays)
+            return Card.from_json(record["card"]), kept
+        except InputError:
+            raise
+        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{self.file} is damaged, or is not a model of ours: {error}. Copy it again, or "
+                "restore it from a backup."
+            ) from error
+
+    def check_writable(self) -> None:
+        """Refuses a place where a model cannot or should not go."""
+        nearest = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file. Name a folder for the model first.")
+        if not os.access(nearest, os.W_OK):
+            raise InputError(f"{nearest} cannot be written to. Name another folder for the model.")
+
+    def write(
+        self,
+        card: Card,
+        slots: Mapping[str, Any],
+        *,
+        overwrite: bool = False,
+        weights: Collection[Path] = (),
+    ) -> None:
+        """Replaces the model, unless that would lose what it has learned.
+
+        Args:
+            card: The new one's description.
+            slots: Its NumPy arrays.
+            overwrite: Whether to replace whatever model is there.
+            weights: Files of a backbone, to copy into the folder.
+        """
+        self.check_writable()
+        record: dict[str, Any] = {"card": card.to_json(), "slots": {}}
+        tensors: dict[str, np.ndarray] = {}
+        for name, value in slots.items():
+            tree = pack(value, arrays := dict[str, np.ndarray]())
+            record["slots"][name] = {
+                "tree": tree,
+                "arrays": [*arrays],
+                "checksum": checksum(arrays),
+            }
+            tensors |= {f"{name}/{n}": np.asarray(a, order="C") for n, a in arrays.items()}
+        text = json.dumps(record)
+        metadata = {
+            "format_version": FORMAT_VERSION,
+            "record": text,
+            "checksum": checksum({}, text),
+        }
+        with self._alone():
+            if self.file.exists() and not overwrite:
+                self._check_nothing_is_lost(card)
+            for source in weights:
+                with replacing(self.backbone / source.name) as partial:
+                    shutil.copyfile(source, partial)
+            with replacing(self.file) as partial:
+                # Written by Python, which reports a full disk as an OSError.
+                partial.write_bytes(
+                    safetensors.numpy.save(tensors, {k: str(v) for k, v in metadata.items()})
+                )
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(self.path / ".lock"):
+            for left_by_a_kill in self.path.glob(f".{self.file.stem}.*.partial{self.file.suffix}"):
+                left_by_a_kill.unlink()
+            yield
+
+    def _check_nothing_is_lost(self, card: Card) -> None:
+        stored = self.read(slots=())[0]
+        if card.exported and not stored.exported:
+            raise InputError(f"{self.path} holds a model that can still learn. Export elsewhere.")
+        if not card.exported and not learned(stored.history) <= learned(card.history):
+            raise ConflictError(
+                f"The model in {self.path} has learned series that this one has not. Load it and "
+                "add to it, save elsewhere, or pass overwrite=True to discard it."
+            )

@@ -1,0 +1,232 @@
+"""Feeds a user's batches to a method's stages as tasks, and turns its scores into probabilities."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from tscil_jax.backbones import CNN, NONE
+from tscil_jax.backbones.backbone import Backbone, load_backbone
+from tscil_jax.backbones.cnn import Absent, Untrained
+from tscil_jax.backbones.source import BackboneError
+from tscil_jax.classifier import blueprint, history
+from tscil_jax.classifier.card import Card
+from tscil_jax.classifier.lengths import by_length, padded_length
+from tscil_jax.data.recordings import RATE_TOLERANCE, Recordings, Series, stack, trimmed
+from tscil_jax.errors import InputError, NonFiniteError, as_text, check_count
+from tscil_jax.methods import as_method
+from tscil_jax.model import EMBED_ROWS, Model
+from tscil_jax.stages import Driver, Snapshot
+from tscil_jax.state import State, Task
+
+OnShare = Callable[[float], None]
+"""Is told how much of a job is done, from 0 to 1."""
+
+_ROWS_PER_TASK, _ROWS_PER_PREDICTION = 4096, 512
+
+
+def open_backbone(source: str | os.PathLike[str], channels: int) -> Backbone | Untrained:
+    """Loads weights in float32, in which a series' features do not depend on its batch."""
+    if source in (CNN, NONE):
+        return (Untrained if source == CNN else Absent)(channels)
+    try:
+        folder = Path(source).expanduser()
+        return load_backbone(folder.resolve() if source and folder.is_dir() else source, "float32")
+    except BackboneError as error:
+        raise InputError(
+            f"Cannot load the backbone {error.source}: {error.cause}\n"
+            "Give --backbone, or backbone= in Python, a folder that holds its config.json and "
+            "model.safetensors. A new model with the method analytic_fast needs none."
+        ) from error
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Learner:
+    """A model at one moment. Learning returns another, so a failure leaves this one as it was.
+
+    Attributes:
+        card: Its description.
+        model: The frozen weights and the method's two functions.
+        state: What it has learned, perhaps with stages still deferred. None before the first batch.
+        driver: What runs its chain, or None if it can only predict.
+    """
+
+    card: Card
+    model: Model
+    state: State | None
+    driver: Driver | None
+
+    @classmethod
+    def begin(
+        cls,
+        first: Recordings,
+        method: Any,
+        backbone: str | os.PathLike[str],
+        options: Any = None,
+        pooling: str = "concat",
+        seed: int = 0,
+    ) -> "Learner":
+        """Returns a learner that knows nothing yet, for series like the `first`."""
+        check_count("The seed", seed, least=0, most=2**32 - 1)
+        source = as_text("backbone", backbone)
+        method = as_method(method, source).configure(options or {})
+        described = blueprint.describe(method)
+        method = method if blueprint.own_parts(described) else blueprint.build(described)
+        source = source if method.features.uses_backbone else NONE
+        driver = method.driver(open_backbone(source, first.sensor.channels), pooling)
+        origin = driver.model.backbone.origin
+        length = first.sensor.window or max(trimmed(one).shape[1] for one in first.series)
+        card = Card(described, origin._asdict(), pooling, seed, first.sensor, length)
+        return cls(card, driver.model, None, driver)
+
+    @functools.cached_property
+    def ready(self) -> State:
+        """The state with nothing deferred."""
+        assert self.state is not None
+        return self.driver.catch_up(self.state) if self.driver else self.state
+
+    def learn(
+        self,
+        batches: Sequence[Recordings],
+        on_repeat: Callable[[Recordings, int], None],
+        on_share: OnShare = lambda share: None,
+    ) -> "Learner":
+        """Returns the learner after one more round of labelled batches.
+
+        Args:
+            batches: They may have any number of classes, new or known.
+            on_repeat: Is told how many series of a batch were learned before, and are left out.
+            on_share: Is told how far it is.
+        """
+        if self.driver is None:
+            raise InputError(
+                "This model is an export, which only predicts. Learn with its original."
+            )
+        card, series, numbers = self.card, list[Series](), list[np.ndarray]()
+        for batch in batches:
+            own = self._series_of(batch.with_channels_of(card.sensor))
+            classes, y = card.number(batch)
+            hashes = history.hashes(own)
+            new = np.flatnonzero(~history.repeats(card.history, hashes, y))
+            if len(new) < len(y):
+                on_repeat(batch, len(y) - len(new))
+            if len(new):
+                self._check_classes(batch, y[new])
+                lesson = history.lesson(batch.source, hashes[new], y[new])
+                sensor = dataclasses.replace(
+                    card.sensor, names=card.sensor.names or batch.sensor.names
+                )
+                card = dataclasses.replace(
+                    card,
+                    classes=classes,
+                    history=(*card.history, lesson),
+                    sensor=sensor,
+                    columns=card.columns | batch.columns,
+                )
+                series += [own[row] for row in new]
+                numbers.append(y[new])
+        if not series:
+            return self
+        state, done, number = self.state or self.driver.init(card.seed), 0, card.tasks
+        for task in self._tasks(series, np.concatenate(numbers), len(card.classes)):
+            work = np.array(
+                [s.steps(task) * s.batch_size * s.passes + 1 for s in self.driver.stages]
+            )
+            for at in self.driver.snapshots(Snapshot(state), task, card.seed, defer=True):
+                share = (
+                    work[: at.stage].sum() + at.share * work[at.stage :][:1].sum()
+                ) / work.sum()
+                on_share((done + share * task.size) / len(series))
+                state = at.state
+            done, number = done + int(task.size), number + 1
+        return dataclasses.replace(self, card=dataclasses.replace(card, tasks=number), state=state)
+
+    def probabilities(
+        self, recordings: Recordings, on_share: OnShare = lambda share: None, *, once: bool = False
+    ) -> Float[np.ndarray, "samples classes"]:
+        """Returns each series' probabilities, over the classes in order of arrival.
+
+        With `once`, the process will predict nothing else, so a small job is compiled in a hurry.
+        """
+        series, classes = self._series_of(recordings), len(self.card.classes)
+        hurry = once and len(series) * max(one.size for one in series) < 2**17
+        result, done = np.empty((len(series), classes)), 0
+        for time, rows in by_length(series, self.card.length, _ROWS_PER_PREDICTION):
+            x = stack([series[row] for row in rows], time)
+            most = 1 if len(series) <= 3 else EMBED_ROWS
+            features = self.model.embed(self._on_device["params"], x, most, hurry=hurry)
+            scores = self.model.scores(self._on_device["head"], features)[:, :classes].astype(float)
+            if not np.isfinite(scores).all():
+                row = rows[np.isfinite(scores).all(axis=1).argmin()]
+                raise NonFiniteError(f"{recordings.source}: series {row} has no finite scores.")
+            odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+            result[rows] = odds / odds.sum(axis=1, keepdims=True)
+            on_share((done := done + len(rows)) / len(series))
+        return result
+
+    def count_learned(self, recordings: Recordings) -> int:
+        """Returns how many of the labelled series it can tell that it has learned."""
+        hashes = history.hashes(self._series_of(recordings))
+        y = self.card.number(recordings)[1]
+        return int(history.repeats(self.card.history, hashes, y).sum())
+
+    @functools.cached_property
+    def _on_device(self) -> dict[str, Any]:
+        return jax.device_put({slot: self.ready.kept[slot] for slot in ("params", "head")})
+
+    def _series_of(self, recordings: Recordings) -> list[Series]:
+        """Returns the series without padding, having checked that they suit this model."""
+        ours, theirs = self.card.sensor, recordings.sensor
+        series = [*map(trimmed, recordings.with_channels_of(ours).series)]
+        remedy = "Read the file with the classifier's own `read`."
+        if ours.rate and theirs.rate and abs(theirs.rate / ours.rate - 1) > RATE_TOLERANCE:
+            raise InputError(
+                f"{recordings.source} has {theirs.rate:.4g} steps per second, and the model "
+                f"{ours.rate:.4g}. {remedy}"
+            )
+        longest = max(one.shape[1] for one in series)
+        if ours.window and (longest > ours.window or theirs.window not in (None, ours.window)):
+            raise InputError(
+                f"{recordings.source} has series of {longest} steps, but the model takes windows "
+                f"of {ours.window}. {remedy}"
+            )
+        self.model.backbone.check_series(min(series, key=lambda one: one.shape[1])[None])
+        return series
+
+    def _check_classes(self, batch: Recordings, y: np.ndarray) -> None:
+        name, known = self.card.method["name"], self.card.classes
+        if self.card.method["joint"] and len(known):
+            raise InputError(
+                f"{name} fits all classes at once, and would forget those it has. Give one new "
+                "model all the data, or use the method analytic."
+            )
+        strict = [stage.name for stage in self.driver.stages if stage.new_classes_only]  # type: ignore[union-attr]
+        if strict and y.min() < len(known):
+            raise InputError(
+                f"{batch.source} has more of the known class {known[y.min()].item()!r}, which "
+                f"{name} cannot take: its stage {strict[0]} describes a class once, from the batch "
+                "that brings it. Leave known classes out, or use the method analytic."
+            )
+
+    def _tasks(self, series: list[Series], y: np.ndarray, classes: int) -> Iterator[Task]:
+        """Yields one task, or many small ones if they add up to the same."""
+        card = self.card
+        if all(stage.additive or stage.deferrable for stage in self.driver.stages):  # type: ignore[union-attr]
+            parts = by_length(series, card.length, _ROWS_PER_TASK)
+        else:
+            longest = max(card.length, *(one.shape[1] for one in series))
+            parts = iter([(padded_length(longest, card.length), np.arange(len(y)))])
+        for part, (time, rows) in enumerate(parts):
+            yield Task.create(
+                stack([series[row] for row in rows], time),
+                y[rows],
+                number=card.tasks + part,
+                old_classes=classes if part else len(card.classes),
+                classes=classes,
+            )

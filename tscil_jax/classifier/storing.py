@@ -1,0 +1,108 @@
+"""Saves, exports and loads a learner."""
+
+import dataclasses
+import os
+from typing import Any
+
+import jax
+
+from tscil_jax.backbones import CNN, NONE
+from tscil_jax.backbones.source import CONFIG, WEIGHTS, locate
+from tscil_jax.classifier import blueprint
+from tscil_jax.classifier.card import Card
+from tscil_jax.classifier.folder import ModelFolder
+from tscil_jax.classifier.learner import Learner, open_backbone
+from tscil_jax.errors import InputError
+from tscil_jax.methods import as_method
+from tscil_jax.model import Model
+from tscil_jax.state import State
+
+_FOR_PREDICTION = ("params", "head")
+
+Source = str | os.PathLike[str] | None
+
+
+def check_storable(learner: Learner) -> None:
+    """Refuses a learner whose state would put samples on disk."""
+    if keeping := [s.name for s in getattr(learner.driver, "stages", ()) if s.keeps_samples]:
+        raise InputError(
+            f"{learner.card.method['name']} keeps some of your series, in its stage {keeping[0]}, "
+            "and a saved model holds none. Use another method, or in Python export it for "
+            "prediction only."
+        )
+
+
+def save(learner: Learner, folder: ModelFolder, *, overwrite: bool = False) -> None:
+    """Stores all that learning more needs. An export is exported again."""
+    if learner.driver is None:
+        export(learner, folder, overwrite=overwrite)
+        return
+    check_storable(learner)
+    folder.check_writable()
+    folder.write(learner.card, jax.device_get(learner.ready.kept), overwrite=overwrite)
+
+
+def export(learner: Learner, folder: ModelFolder, *, overwrite: bool = False) -> None:
+    """Stores what prediction needs, the backbone's files included."""
+    origin, weights = learner.model.backbone.origin, []
+    if origin.source not in (CNN, NONE):
+        home = locate(_pinned(origin._asdict())).folder
+        weights = [home / CONFIG, home / WEIGHTS]
+    slots = jax.device_get({slot: learner.ready.kept[slot] for slot in _FOR_PREDICTION})
+    card = dataclasses.replace(learner.card, exported=True)
+    folder.write(card, slots, overwrite=overwrite, weights=weights)
+
+
+def load(
+    folder: ModelFolder, method: Any = None, backbone: Source = None, *, for_learning: bool = True
+) -> Learner:
+    """Opens a model, with the very weights that it learned on.
+
+    Args:
+        folder: Where it is.
+        method: Its method, which is needed if that has parts of the user's own.
+        backbone: Where its weights are now, if they have moved.
+        for_learning: Whether to read more than prediction needs.
+    """
+    card, slots = folder.read(None if for_learning else _FOR_PREDICTION)
+    if backbone is None and card.exported and card.backbone["source"] not in (CNN, NONE):
+        backbone = folder.backbone
+    return restore(card, slots, method, backbone, for_learning=for_learning and not card.exported)
+
+
+def restore(
+    card: Card, slots: dict[str, Any], method: Any, backbone: Source, *, for_learning: bool
+) -> Learner:
+    """Binds a card and its slots to their method and weights."""
+    if method is not None:
+        method = as_method(method, card.backbone["source"])
+        blueprint.check_same(card.method, method)
+    elif own := blueprint.own_parts(card.method, for_learning=for_learning):
+        raise InputError(
+            f"The model's method has code of your own, {own[0]}, which is never stored. Open it in "
+            "Python, with IncrementalClassifier.load(path, method=your_method)."
+        )
+    weightless = card.backbone["source"] in (CNN, NONE)
+    source = _pinned(card.backbone) if backbone is None or weightless else backbone
+    weights = open_backbone(source, card.sensor.channels)
+    if weights.origin.digest != card.backbone["digest"]:
+        raise InputError(
+            f"The backbone {source} has other weights than those the model learned on, which came "
+            f"from {_pinned(card.backbone)}. Give a copy of those as --backbone, or as "
+            "backbone= in Python."
+        )
+    if not card.backbone["commit"]:
+        card = dataclasses.replace(card, backbone=weights.origin._asdict())
+    if for_learning:
+        driver = (method or blueprint.build(card.method)).driver(weights, card.pooling)
+        return Learner(card, driver.model, State(slots), driver)
+    features, logits = (
+        (method.features, method.logits) if method else blueprint.build_scoring(card.method)
+    )
+    return Learner(card, Model(weights, features, logits, card.pooling), State(slots), None)
+
+
+def _pinned(origin: dict[str, Any]) -> str:
+    """Returns a source that gives the same weights whatever the hub has since."""
+    source, commit = origin["source"], origin["commit"]
+    return f"{source.partition('@')[0]}@{commit}" if commit else source

@@ -1,0 +1,89 @@
+"""The `tscil` command. JAX is imported only once the arguments have been read."""
+
+import argparse
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tscil_jax.cli import experiments, models
+from tscil_jax.errors import InputError, NonFiniteError
+
+
+class Advice(NamedTuple):
+    """What to tell a user after a failure that is not their input's."""
+
+    disk: str
+    memory: str
+    interrupted: str
+
+
+_FOR_RUNS = Advice(
+    "--workdir moves a run's files, --out a report's, and TSCIL_CACHE the converted weights and "
+    "parsed data.",
+    "Use a smaller backbone, --config.pooling=mean or a lower batch_size for the training stage, "
+    "as in --config.options.tune_adapter.batch_size=4.",
+    "Run the same command, without --fresh, to go on.",
+)
+_FOR_MODELS = Advice(
+    "The model is as it was.",
+    "Give it fewer files at a time, or start a model with --method analytic_fast.",
+    "The model is whole, and the same command is safe to run again.",
+)
+
+
+def main(argv: Sequence[str] | None = None, program: str = "tscil run") -> None:
+    """Runs the command line.
+
+    Args:
+        argv: The arguments, by default the process's.
+        program: How the user starts a run, for help and messages.
+    """
+    parser = argparse.ArgumentParser(
+        prog="tscil", description="Class-incremental learning for time series."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    models.add_commands(commands)
+    experiments.add_commands(commands, program)
+    arguments, rest = parser.parse_known_args(argv)
+    on_a_model = "action" in arguments
+    with one_message(_FOR_MODELS if on_a_model else _FOR_RUNS):
+        if rest and arguments.command != "run":
+            raise InputError(f"Unknown argument {rest[0]!r}. See tscil {arguments.command} --help.")
+        if on_a_model:
+            models.execute(arguments)
+        else:
+            experiments.execute(arguments, rest, program)
+        sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def one_message(advice: Advice = _FOR_RUNS) -> Iterator[None]:
+    """Shows our log on standard error, and ends the process with a message for a user's error."""
+    log, handler = logging.getLogger("tscil_jax"), logging.StreamHandler()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    except (InputError, NonFiniteError) as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        sys.exit(f"Error: {error}\nCheck the free space and permissions there. {advice.disk}")
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        sys.exit(f"Error: out of memory. {advice.memory}")
+    except KeyboardInterrupt:
+        print(f"\nInterrupted. {advice.interrupted}", file=sys.stderr)
+        sys.exit(130)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate

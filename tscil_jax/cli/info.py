@@ -1,0 +1,52 @@
+"""`tscil info`, and the plain tables that the commands on models print."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rich.cells import cell_len
+
+from tscil_jax.classifier.folder import ModelFolder
+from tscil_jax.reports.labels import printable
+
+
+def print_rows(rows: Iterable[Sequence[object]], numbers: Sequence[int] = ()) -> None:
+    """Prints aligned columns, of which those in `numbers` are flush right."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        pairs = enumerate(zip(row, gaps, strict=True))
+        print("  ".join(g + c if n in numbers else c + g for n, (c, g) in pairs).rstrip())
+
+
+def info(path: Path) -> None:
+    """Prints a model's card, having checked all of its file."""
+    folder = ModelFolder(path)
+    card, _ = folder.read()
+    sensor, backbone = card.sensor, card.backbone
+    size = folder.file.stat().st_size + sum(f.stat().st_size for f in folder.backbone.glob("*"))
+    facts = {
+        "Model": f"{path}, {size / 1e6:.1f} MB" + ", for prediction only" * card.exported,
+        "Method": f"{card.method['name']}, seed {card.seed}",
+        "Backbone": " at ".join(filter(None, [backbone["source"], backbone["commit"]])),
+        "Takes": sensor,
+        "Rate": sensor.rate and f"{sensor.rate:.4g} Hz",
+        "Window": sensor.window and f"{sensor.window} steps, every {sensor.stride}",
+        **{f"--{k}": v if isinstance(v, str) else ",".join(v) for k, v in card.columns.items()},
+    }
+    print_rows(fact for fact in facts.items() if fact[1])
+    counts, first, lessons = collections.Counter[int](), dict[int, str](), []
+    for lesson in card.history:
+        when, kinds = lesson.when[:16].replace("T", " "), collections.defaultdict(list)
+        for number, count in zip(lesson.classes, lesson.counts, strict=True):
+            kinds["more of" if number in first else "new:"].append(str(card.classes[number]))
+            counts[number] += count
+            first.setdefault(number, when)
+        classes = "; ".join(f"{kind} {', '.join(names)}" for kind, names in kinds.items())
+        lessons.append((when, lesson.source, sum(lesson.counts), classes))
+    print()
+    classes_ = [(card.classes[n], counts[n], first[n]) for n in card.classes.argsort()]
+    print_rows([("Class", "Series", "Since"), *classes_], numbers=(1,))
+    print()
+    print_rows([("Learned", "From", "Series", "Classes"), *lessons], numbers=(2,))

@@ -1,0 +1,90 @@
+"""Reads a time column of numbers, dates or times of day as seconds."""
+
+import re
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tscil_jax.data.readers.columns import time_unit
+from tscil_jax.data.readers.numerals import Numerals, is_number
+from tscil_jax.errors import InputError
+
+_REMEDY = "Write times as seconds or as 2024-03-31 14:05:00.25, or leave them out with --ignore."
+
+
+def as_seconds(
+    texts: pa.Array, name: str, numerals: Numerals, place: Callable[[int], str]
+) -> tuple[np.ndarray, bool]:
+    """Returns the seconds from some origin, and whether they are seconds and not a count of steps.
+
+    Args:
+        texts: The column's different cells.
+        name: The column's name. Numbers are seconds unless it has a unit, or they are Unix times.
+        numerals: What reads numbers.
+        place: Names one of `texts` in a message.
+    """
+    texts = pc.utf8_trim(texts, ' \t"')
+    if is_number(first := texts[0].as_py()) or not first:
+        seconds = numerals(texts, place)
+        timed = time_unit(name) is not None or not _counts(seconds)
+        seconds = seconds * (time_unit(name) or _unix_unit(seconds[0]))
+    else:
+        seconds, timed = _from_dates(texts.to_pylist(), place), True
+    if not np.isfinite(seconds).all():
+        at = int(np.isfinite(seconds).argmin())
+        raise InputError(f"{place(at)}: {texts[at].as_py()[:40]!r} is not a time. {_REMEDY}")
+    return seconds - seconds.min(), timed
+
+
+def _counts(numbers: np.ndarray) -> bool:
+    steps = np.diff(np.unique(numbers))
+    return not len(steps) or ((numbers % 1 == 0).all() and np.median(steps) == 1 > numbers[0] / 9e8)
+
+
+def _unix_unit(number: float) -> float:
+    """Returns the unit in which `number` is a date from 1998 to 2103, or else 1."""
+    return next((unit for unit in (1e-3, 1e-6, 1e-9) if 9e8 < number * unit < 4.2e9), 1.0)
+
+
+def _from_dates(texts: list[str], place: Callable[[int], str]) -> np.ndarray:
+    """Returns NaN for what is not spelled as the first is."""
+    import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
+
+    def parse(cells: pd.Series, form: str | None) -> np.ndarray:
+        moments = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+        return (moments - moments.min()).dt.total_seconds().to_numpy()
+
+    cells = pd.Series(texts)
+    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+ ?(Z|[-+][\d:]+)?)?", texts[0]):
+        return parse(cells, "ISO8601")
+    # Whole seconds are often written without a fraction, which no one format allows for.
+    fraction = r"(:\d\d)[.,](\d+)"
+    shares = ("0." + cells.str.extract(fraction)[1].fillna("0")).astype(float).to_numpy()
+    cells = cells.str.replace(fraction, r"\1", regex=True)
+    if re.fullmatch(r"\d+(:\d\d){1,2}", cells[0]):
+        # A spreadsheet writes minutes and seconds as 05:00.25, and hours and minutes as 14:05.
+        before, after = ("0:", "") if shares.any() else ("", ":00")
+        cells = cells if cells[0].count(":") == 2 else before + cells + after
+        return pd.to_timedelta(cells, errors="coerce").dt.total_seconds().to_numpy() + shares
+    if re.fullmatch(r"(?i)\d+(:\d\d){1,2} ?[ap]m", cells[0]):
+        cells = "2000-01-01 " + cells
+    orders = [False] if re.match(r"\d{4}", cells[0]) else [True, False]
+    with warnings.catch_warnings(action="ignore"):
+        forms = [guess_datetime_format(cells[0], dayfirst=order) for order in orders]
+        readings = [parse(cells, form or "mixed") + shares for form in forms]
+    whole = [seconds for seconds in readings if np.isfinite(seconds).all()]
+    if len(whole) == 2 and not np.array_equal(*whole) and not re.match(r"\d+\.\d+\.", cells[0]):
+        # Across midnight only one reading goes on without a jump.
+        jumps = [np.count_nonzero(np.abs(np.diff(seconds)) > 5 * 86_400) for seconds in whole]
+        if jumps[0] != jumps[1]:
+            return whole[int(np.argmin(jumps))]
+        steps = [np.diff(seconds) for seconds in whole]
+        if np.mean(steps[0] != steps[1]) > 0.1:
+            raise InputError(
+                f"{place(0)}: {texts[0]!r} may start with the day or the month. {_REMEDY}"
+            )
+    return min(readings, key=lambda seconds: np.isnan(seconds).sum())
