@@ -6,10 +6,10 @@ It learns and scores all six tasks of one seed on Chronos-Bolt-tiny. Stage I tak
 further ones repeat its steps in the same memory. Other arguments go to `tscil run`.
 """
 
-import resource
-import subprocess
 import sys
 import tempfile
+
+from benchmarks.processes import measure
 
 LIMIT = 6e9
 RUN = (
@@ -25,9 +25,7 @@ def main():
     """Prints the peak resident memory, and fails if it is past the limit."""
     with tempfile.TemporaryDirectory() as workdir:
         command = [sys.executable, "run.py", *RUN, f"--workdir={workdir}", *sys.argv[1:]]
-        subprocess.run(command, check=True)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        peak = measure(*command).peak
     print(f"Peak memory: {peak / 1e9:.2f} GB of {LIMIT / 1e9:.0f}")
     sys.exit(peak > LIMIT)
 

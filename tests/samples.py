@@ -63,3 +63,7 @@ def light_config(small_run, overrides):
 def narrow(method, width=64):
     """Returns an analytic method with few features in each block."""
     return method.configure({block.name: {"width": width} for block in method.features.parts})
+
+
+LIGHT = {name: {"width": 64} for name in ("values", "shapes", "expand_levels", "expand_outline")}
+"""Options that make `analytic_fast` small."""

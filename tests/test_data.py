@@ -3,16 +3,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
-from tscil_jax.data.npz import read_npz
 
 from tests.samples import waves
-from tscil_jax import InputError
+from tscil_jax import InputError, read_recordings
 from tscil_jax.data.channels import fit_basis
 from tscil_jax.data.dataset import Dataset, Split
 from tscil_jax.data.stream import Stream
 
 X, Y = waves(3)
 SET = Dataset("set", Split(X, Y), Split(X, Y))
+
+
+def read_npz(path):
+    recordings = read_recordings(path)
+    return recordings.series, recordings.labels
 
 
 def saved(tmp_path, save=np.savez, **arrays):
@@ -66,7 +70,7 @@ def test_bad_arrays_are_refused_by_name(tmp_path, arrays, message):
 def test_a_damaged_file_is_refused(tmp_path, damage):
     path = saved(tmp_path, X=X, y=Y)
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(InputError, match=r"a\.npz cannot be read"):
+    with pytest.raises(InputError, match=r"a\.npz (cannot be read|is empty)"):
         read_npz(path)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import numbers
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,7 +69,7 @@ def spelled_like(labels: Labels, known: Labels, source: str) -> Labels:
     result holds text unless all labels, known and new, are numbers.
 
     Raises:
-        InputError: If two labels differ only in letter case or in leading or trailing zeros.
+        InputError: If two labels differ only in letter case, a full stop or the zeros of a number.
     """
     distinct, places = np.unique(labels, return_inverse=True)
     spellings: dict[object, str] = {}
@@ -103,9 +104,10 @@ def plain(label: Any) -> str | int | float:
 
 
 def _loosely(label: str) -> object:
+    label = unicodedata.normalize("NFKC", label)
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             if "_" not in label and np.isfinite(float(label)):
                 return kind(label)
     # Handwriting has the classes a and A.
-    return label.casefold() if len(label) > 1 else label
+    return label.casefold().removesuffix(".") if len(label) > 1 else label

@@ -1,6 +1,7 @@
 """A user's series of any lengths, with what is known of the sensor that recorded them."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ MAX_BYTES = 2**34
 
 RATE_TOLERANCE = 0.03
 """Clocks that differ by less than this share count as the same."""
+
+_TRANSPOSE = "Swap the last two axes, as x.transpose(0, 2, 1) does."
 
 Series = Float[np.ndarray, "channels time"]
 
@@ -111,12 +114,12 @@ class Recordings:
 
     def with_channels_of(self, sensor: Sensor) -> "Recordings":
         """Returns these with the channels in `sensor`'s order, by name where both have names."""
-        ours, theirs = ([n.casefold() for n in s.names or ()] for s in (self.sensor, sensor))
+        ours, theirs = ([*map(name_key, s.names or ())] for s in (self.sensor, sensor))
         named = ours and theirs
         if self.sensor.channels != sensor.channels or (named and set(ours) != set(theirs)):
             remedy = "Give it the same channels."
             if named and set(ours) > set(theirs):
-                extra = (n for n in self.sensor.names or () if n.casefold() not in theirs)
+                extra = (n for n in self.sensor.names or () if name_key(n) not in theirs)
                 remedy = f"Leave the others out, as with --ignore {','.join(extra)}."
             elif not ours and self.series[0].shape[1] == sensor.channels:
                 remedy = f"It seems to be (samples, time, channels). {_TRANSPOSE}"
@@ -132,7 +135,9 @@ class Recordings:
         return dataclasses.replace(self, series=series, sensor=own)
 
 
-_TRANSPOSE = "Swap the last two axes, as x.transpose(0, 2, 1) does."
+def name_key(name: str) -> str:
+    """Returns what the spellings of one channel's name share, such as `acc_x` and `Acc X`."""
+    return re.sub(r"[\s_]", "", name.casefold())
 
 
 def from_arrays(
@@ -166,7 +171,7 @@ def from_arrays(
                 + ("name them in an array called channels." if source else "pass list(X).")
             )
     labels = None if y is None else as_labels(y, len(series), f"{prefix}y")
-    if names and len({name.casefold() for name in names}) != len(series[0]):
+    if names and len({*map(name_key, names)}) != len(series[0]):
         raise InputError(f"{prefix}channels must hold {len(series[0])} different names.")
     return Recordings(source or "X", series, Sensor(len(series[0]), names), labels)
 

@@ -22,31 +22,31 @@ def as_seconds(
 
     Args:
         texts: The column's different cells.
-        name: The column's name. Numbers are seconds unless it has a unit, or they are Unix times.
+        name: The column's name. Numbers are seconds unless it has a unit, or look like dates.
         numerals: What reads numbers.
         place: Names one of `texts` in a message.
     """
     texts = pc.utf8_trim(texts, ' \t"')
-    if is_number(first := texts[0].as_py()) or not first:
-        seconds = numerals(texts, place)
-        timed = time_unit(name) is not None or not _counts(seconds)
-        seconds = seconds * (time_unit(name) or _unix_unit(seconds[0]))
-    else:
-        seconds, timed = _from_dates(texts.to_pylist(), place), True
-    if not np.isfinite(seconds).all():
-        at = int(np.isfinite(seconds).argmin())
+    numeric = is_number(first := texts[0].as_py()) or not first
+    values = numerals(texts, place) if numeric else _from_dates(texts.to_pylist(), place)
+    if not np.isfinite(values).all():
+        at = int(np.isfinite(values).argmin())
         raise InputError(f"{place(at)}: {texts[at].as_py()[:40]!r} is not a time. {_REMEDY}")
-    return seconds - seconds.min(), timed
+    unit = time_unit(name) or _likely_unit(values) if numeric else 1.0
+    return (values - values.min()) * (unit or 1), unit is not None
 
 
-def _counts(numbers: np.ndarray) -> bool:
-    steps = np.diff(np.unique(numbers))
-    return not len(steps) or ((numbers % 1 == 0).all() and np.median(steps) == 1 > numbers[0] / 9e8)
-
-
-def _unix_unit(number: float) -> float:
-    """Returns the unit in which `number` is a date from 1998 to 2103, or else 1."""
-    return next((unit for unit in (1e-3, 1e-6, 1e-9) if 9e8 < number * unit < 4.2e9), 1.0)
+def _likely_unit(values: np.ndarray) -> float | None:
+    """Returns the seconds in the unit of a column that names none, or None if it counts steps."""
+    if len(values) < 2:
+        return None
+    for unit in (1.0, 1e-3, 1e-6, 1e-9):
+        if 9e8 < values[0] * unit < 4.2e9:  # A Unix time from 1998 to 2103.
+            return unit
+    step = np.median(np.diff(np.sort(values)))
+    if 36_000 < values[0] < 74_000 and step < 9e-4:  # A spreadsheet's days, for the same years.
+        return 86_400.0
+    return None if step == 1 and (values % 1 == 0).all() else 1.0
 
 
 def _from_dates(texts: list[str], place: Callable[[int], str]) -> np.ndarray:

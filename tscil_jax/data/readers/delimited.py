@@ -161,11 +161,13 @@ def _find_header(rows: dict[int, list[str]], roles: Roles) -> int | None:
     """Returns the line that is most like a header: of names, and as wide as the rows."""
     width = _width(rows)
 
-    def likeness(line: int) -> tuple[bool, ...] | tuple[int, ...]:
+    def filled(row: list[str]) -> int:
+        return sum(bool(cell.strip()) for cell in row)
+
+    def likeness(line: int) -> tuple[int, ...]:
         row = rows[line]
-        filled = sum(bool(cell.strip()) for cell in row)
-        wide_enough = 2 * filled >= width
-        return roles.any_in(row) and wide_enough, len(row) == width, filled, line * (width == 1)
+        known = roles.any_in(row) and 2 * filled(row) >= width
+        return known, len(row) == width, filled(row), line * (width == 1)
 
     def counts(row: list[str]) -> bool:
         """Whether it is how pandas names the columns of an array."""
@@ -176,7 +178,7 @@ def _find_header(rows: dict[int, list[str]], roles: Roles) -> int | None:
         line
         for line, row in rows.items()
         if (roles.any_in(row) and len(row) > 1)
-        or (2 * len(row) >= width and (counts(row) or not any(map(is_number, row))))
+        or (2 * filled(row) >= width and (counts(row) or not any(map(is_number, row))))
     ]
     return max(named, key=likeness, default=None)
 

@@ -21,12 +21,13 @@ class Texts(NamedTuple):
     distinct: pa.Array
     codes: Int[np.ndarray, "rows"]
 
-    def tidied(self) -> tuple[list[str], Int[np.ndarray, "rows"]]:
-        """Returns the same for the texts after `tidy`, with the code -1 for an empty cell."""
-        numbers = {"": -1}
+    def tidied(self, missing: Iterable[str] = ()) -> tuple[list[str], Int[np.ndarray, "rows"]]:
+        """Returns the same for the texts after `tidy`, with -1 for an empty or `missing` one."""
+        numbers = dict.fromkeys(("", *missing), -1)
+        absent = len(numbers)
         texts = map(tidy, self.distinct.to_pylist())
-        merged = [numbers.setdefault(text, len(numbers) - 1) for text in texts]
-        return list(numbers)[1:], np.array(merged, np.int32)[self.codes]
+        merged = [numbers.setdefault(text, len(numbers) - absent) for text in texts]
+        return list(numbers)[absent:], np.array(merged, np.int32)[self.codes]
 
 
 @dataclasses.dataclass(frozen=True)

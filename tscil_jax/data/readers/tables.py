@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tscil_jax.data.labels import from_text
+from tscil_jax.data.labels import from_text, spelled_like
 from tscil_jax.data.readers.clock import as_seconds
 from tscil_jax.data.readers.columns import Columns, Roles, are_channels, as_steps
 from tscil_jax.data.readers.delimited import Delimited
@@ -13,10 +13,11 @@ from tscil_jax.data.readers.numerals import Numerals, is_number
 from tscil_jax.data.readers.reading import Reading
 from tscil_jax.data.readers.sheet import Sheet, read_sheet
 from tscil_jax.data.readers.tracks import Steps, Tracks
-from tscil_jax.data.recordings import MAX_CHANNELS, Recordings, Sensor
+from tscil_jax.data.recordings import MAX_CHANNELS, Recordings, Sensor, name_key
 from tscil_jax.errors import InputError
 from tscil_jax.series import check_size
 
+_NO_LABEL = ("nan", "NaN", "NA", "n/a", "N/A", "#N/A", "null", "NULL")
 _MANY_STEPS = 32
 """More numbered columns than this are taken for time steps sooner than for channels."""
 
@@ -60,7 +61,7 @@ def read_table(path: Path, reading: Reading, like: Sensor | None, labelled: bool
 
 
 def _labels(sheet: Sheet, column: int, file: Any) -> tuple[np.ndarray, np.ndarray]:
-    texts, codes = sheet.texts[column].tidied()
+    texts, codes = sheet.texts[column].tidied(missing=_NO_LABEL)
     if file.separator != "," and all(map(is_number, texts)):
         texts = [text.replace(",", ".") for text in texts]
     if not file.named and all(map(is_number, texts)):
@@ -70,7 +71,7 @@ def _labels(sheet: Sheet, column: int, file: Any) -> tuple[np.ndarray, np.ndarra
                 f"{file.path} has no header, so its first column must hold labels, but that looks "
                 "like a time step. Add a header, such as t0, t1, t2."
             )
-    return from_text(texts, str(file.path)), codes
+    return spelled_like(from_text(texts, str(file.path)), np.zeros(0), str(file.path)), codes
 
 
 def _is_wide(
@@ -78,7 +79,7 @@ def _is_wide(
 ) -> bool:
     if reading.layout:
         return reading.layout == "wide"
-    if like and {*map(str.casefold, like.names or ())} & {*map(str.casefold, sheet.names)}:
+    if like and {*map(name_key, like.names or ())} & {*map(name_key, sheet.names)}:
         return False
     rows = len(sheet.values)
     repeats = columns.id is not None and len(sheet.texts[columns.id].distinct) < rows

@@ -105,8 +105,8 @@ def _take_label(row: str, arff: bool, header: _Header) -> tuple[str, str]:
     if header.labelled:
         quoted = arff and _QUOTED_LAST.fullmatch(row)
         values, label = quoted.groups() if quoted else row.rpartition(mark)[::2]
-    values = (values or row).strip().replace('"', "'")
-    return f"{values}{mark}0", next(_unquoted([label]))
+    values = values.strip().replace('"', "'")
+    return f"{values}{mark}0" if values else row, next(_unquoted([label]))
 
 
 def _parse(

@@ -1,0 +1,34 @@
+"""The time and memory of a whole process."""
+
+import subprocess
+import sys
+from typing import NamedTuple
+
+# A process starts from the peak memory of its parent, so a small one stands in between.
+_STARTER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+done = subprocess.run(sys.argv[1:])
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - began, peak * (1 if sys.platform == "darwin" else 1024))
+sys.exit(done.returncode)
+"""
+
+
+class Usage(NamedTuple):
+    """A process's seconds, its peak resident bytes and its standard output."""
+
+    seconds: float
+    peak: int
+    output: str
+
+
+def measure(*command):
+    """Runs a command to its end, and ends this process too if it fails."""
+    starter = [sys.executable, "-c", _STARTER, *map(str, command)]
+    done = subprocess.run(starter, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    output, _, figures = done.stdout.rstrip().rpartition("\n")
+    seconds, peak = figures.split()
+    return Usage(float(seconds), int(peak), output)
