@@ -45,14 +45,15 @@ def as_series(x: ArrayLike, name: str = "x") -> Float[np.ndarray, "samples chann
     check_size(array[0].size, name)
     with np.errstate(over="ignore"):
         array = array.astype(np.float32, copy=False)
-    infinite = np.isinf(array)
-    if infinite.any():
-        sample, channel, step = np.unravel_index(infinite.argmax(), array.shape)
+    # Reductions that skip NaN, and need no second array of this size.
+    least, most = (extreme.reduce(array, axis=(1, 2)) for extreme in (np.fmin, np.fmax))
+    if np.isinf([least, most]).any():
+        sample, channel, step = np.unravel_index(np.isinf(array).argmax(), array.shape)
         raise InputError(
             f"{name}[{sample}, {channel}, {step}] is infinite or too large for float32. "
             "Use NaN for a missing value."
         )
-    empty = np.isnan(array).all(axis=(1, 2))
+    empty = np.isnan(least)
     if empty.any():
         raise InputError(f"{name}[{empty.argmax()}] holds only NaN. Remove that sample.")
     return array

@@ -39,7 +39,8 @@ def hashes(series: Iterable[Series]) -> np.ndarray:
     """Returns 64 bits for each series, which must have no padding."""
     # There are many NaNs and two zeros. No checked series has an infinity.
     canonical = (np.fmin(one + np.float32(0), np.inf).astype("<f4").tobytes() for one in series)
-    return np.frombuffer(b"".join(hashlib.sha256(data).digest()[:8] for data in canonical), ">u8")
+    digests = (hashlib.sha256(data).digest()[:8] for data in canonical)
+    return np.fromiter(map(int.from_bytes, digests), np.uint64)
 
 
 def learned(history: Iterable[Lesson]) -> set[tuple[int, int]]:

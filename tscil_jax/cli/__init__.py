@@ -1,7 +1,9 @@
 """The `tscil` command. JAX is imported only once the arguments have been read."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -49,6 +51,7 @@ def main(argv: Sequence[str] | None = None, program: str = "tscil run") -> None:
     experiments.add_commands(commands, program)
     arguments, rest = parser.parse_known_args(argv)
     on_a_model = "action" in arguments
+    _spare_the_collector()
     with one_message(_FOR_MODELS if on_a_model else _FOR_RUNS):
         if rest and arguments.command != "run":
             raise InputError(f"Unknown argument {rest[0]!r}. See tscil {arguments.command} --help.")
@@ -57,6 +60,12 @@ def main(argv: Sequence[str] | None = None, program: str = "tscil run") -> None:
         else:
             experiments.execute(arguments, rest, program)
         sys.stdout.flush()
+
+
+def _spare_the_collector() -> None:
+    """Importing and tracing make a million objects, which it would search again and again."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @contextlib.contextmanager

@@ -60,7 +60,7 @@ class Delimited:
             )
         self._skipped = at
         self._start = sum(len(line.encode()) for line in lines[:at])
-        self._block = max(2**21, 16 * max(map(len, lines)))
+        self._block = max(2**20, 16 * max(map(len, lines)))
 
     def batches(self) -> Iterator[list[pa.Array]]:
         """Yields the columns of some rows at a time."""

@@ -36,8 +36,8 @@ class Numerals:
 
     def __call__(self, cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
         """Returns float64, with NaN for a missing value. `place` names a cell by its index."""
-        if not pa.types.is_string(cells.type):
-            return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if pa.types.is_floating(cells.type):
+            return cells.to_numpy(zero_copy_only=False)
         if self._decimal != "," and self._surely_decimal and "," not in self._first:
             with contextlib.suppress(pa.ArrowInvalid):
                 return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)

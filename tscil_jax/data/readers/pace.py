@@ -53,8 +53,10 @@ def find_pace(seconds: Float[np.ndarray, "time"]) -> Pace:
     near = steps[(steps > 0) & (steps <= 3.25 * usual)]
     exact = np.abs(near / usual - np.rint(near / usual)).max() < 0.01
     # Steps of 1, 1, 1, 2, 1, 1, 1, 2 are those of a steady clock that was rounded.
-    drift = np.ptp(np.cumsum(near - near.mean()))
-    rounded = len(near) >= _BLOCK / 4 and drift <= usual and (near > 1.5 * usual).mean() > 0.1
+    drift = np.abs(np.cumsum(near - near.mean())).max()
+    rounded = (
+        len(near) >= _BLOCK / 4 and drift <= 1.01 * usual and (near > 1.5 * usual).mean() > 0.1
+    )
     uneven = 0 if exact and not rounded else np.quantile(near, 0.9)
     is_gap = steps > 1.5 * max(usual, uneven)
     step = steps[~is_gap].mean()

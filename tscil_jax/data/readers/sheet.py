@@ -27,7 +27,9 @@ class Texts(NamedTuple):
         absent = len(numbers)
         texts = map(tidy, self.distinct.to_pylist())
         merged = [numbers.setdefault(text, len(numbers) - absent) for text in texts]
-        return list(numbers)[absent:], np.array(merged, np.int32)[self.codes]
+        if merged == [*range(len(merged))]:
+            return list(numbers)[absent:], self.codes
+        return list(numbers)[absent:], _narrow(np.array(merged))[self.codes]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +52,9 @@ class Sheet:
 def read_sheet(file: Any, columns: Columns, texts: Iterable[int | None], decimal: str) -> Sheet:
     """Reads the columns of values of a `Delimited` or `Parquet` file, and those in `texts`."""
     names = [tidy(file.header[at]) for at in columns.values]
-    numerals, parts, done = Numerals(file.separator, decimal), [], 0
-    chunks: dict[int, list[pa.Array]] = {at: [] for at in texts if at is not None}
+    # A bytearray grows in place, so there is never a second copy of the whole.
+    numerals, numbers, done = Numerals(file.separator, decimal), bytearray(), 0
+    collectors = {at: _Collector() for at in texts if at is not None}
 
     def cell(start: int, rows: int, at: int) -> str:
         return f"{file.place(start + at % rows)}, column {names[at // rows]!r}"
@@ -74,21 +77,40 @@ def read_sheet(file: Any, columns: Columns, texts: Iterable[int | None], decimal
                 f"{place(int(infinite.argmax()))}: the value is infinite or too large for float32. "
                 "Leave the cell empty if it is missing."
             )
-        parts.append(values.reshape(-1, rows).T)
-        for at, chunk in chunks.items():
-            chunk.append(_as_text(batch[at]).dictionary_encode())
+        numbers += values.reshape(-1, rows).T.tobytes()
+        for at, collector in collectors.items():
+            collector.add(batch[at])
         done += rows
     numerals.check_marks()
     if not done:
         raise InputError(f"{file.path} has no rows below its header. Save the recordings again.")
-    # Moved part by part, so that there is never a second copy of the whole.
-    matrix = np.empty((done, len(names)), np.float32)
-    while parts:
-        done -= len(part := parts.pop())
-        matrix[done : done + len(part)] = part
-    joined = {at: pa.chunked_array(chunks.pop(at)).combine_chunks() for at in list(chunks)}
-    coded = {at: Texts(a.dictionary, a.indices.to_numpy()) for at, a in joined.items()}
+    matrix = np.frombuffer(numbers, np.float32).reshape(done, -1)
+    coded = {at: collector.finish() for at, collector in collectors.items()}
+    pa.default_memory_pool().release_unused()
     return Sheet(names, matrix, coded, file.place)
+
+
+class _Collector:
+    """Numbers a column's texts batch by batch, and merges the numberings at the end."""
+
+    def __init__(self) -> None:
+        self._distinct: list[pa.Array] = []
+        self._codes, self._count = bytearray(), 0
+
+    def add(self, column: pa.Array) -> None:
+        encoded = _as_text(column).dictionary_encode()
+        self._codes += (encoded.indices.to_numpy() + np.int32(self._count)).data
+        self._distinct.append(encoded.dictionary.cast(pa.large_string()))
+        self._count += len(encoded.dictionary)
+
+    def finish(self) -> Texts:
+        merged = pa.concat_arrays(self._distinct).dictionary_encode()
+        codes, self._codes = np.frombuffer(self._codes, np.int32), bytearray()
+        return Texts(merged.dictionary, _narrow(merged.indices.to_numpy())[codes])
+
+
+def _narrow(codes: np.ndarray) -> np.ndarray:
+    return codes.astype(np.min_scalar_type(-2 - int(codes.max())))
 
 
 def _blank(column: pa.Array) -> pa.Array:

@@ -173,7 +173,7 @@ def _grouped(sheet: Sheet, columns: Columns) -> tuple[list[str], Any, np.ndarray
         raise InputError(f"{sheet.place(int(keys[0][1].argmin()))}: it has no id. Add one.")
     numbers = keys[0][1]
     for texts, codes in keys[1:]:
-        pairs = numbers.astype(np.int64) * (len(texts) + 1) + codes + 1
+        pairs = numbers.astype(np.int64) * (len(texts) + 1) + codes
         _, first, numbers = np.unique(pairs, return_index=True, return_inverse=True)
         numbers = first[numbers]
     order: Any = slice(None)
