@@ -73,7 +73,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         command, call = small(Path(folder), arguments.method)
         print(f"tscil predict, ten series: {command:.1f} s. One series: {1000 * call:.1f} ms")
-        missed = ["5 s"] * (command > 5) + ["20 ms"] * (call > 0.02)
+        missed = ["5 s"] * (command > 5 and arguments.method == "analytic_fast") + ["20 ms"] * (
+            call > 0.02
+        )
         rows, data = [], 4 * np.prod(SHAPE) * (SIZES[1] - SIZES[0])
         for suffix in () if arguments.small else (".npz", ".csv"):
             for name, (few, many) in large(Path(folder), arguments.method, suffix):

@@ -2,7 +2,8 @@
 
     python run.py --config=configs/custom.py --config.data.train=a.npz --config.data.test=b.npz
 
-Each file holds `X`, of shape (samples, channels, time), and `y`, one label per sample.
+The files may be in any format that `tscil learn` reads. Its flags, such as `--window`, are keys
+under `data` here.
 """
 
 from ml_collections import ConfigDict

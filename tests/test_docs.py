@@ -3,6 +3,7 @@
 import inspect
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,14 @@ def newcomer(server, checkpoint, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_python_examples_run(page):
     namespace = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
-        exec(compile(block, page, "exec"), namespace)
+    for language, block in re.findall(r"(?s)```(\w+)\n(.*?)```", PAGES[page].read_text("utf-8")):
+        if language == "python":
+            exec(compile(block, page, "exec"), namespace)
+        elif page == "tutorial.md":
+            for command, *arguments in map(shlex.split, block.splitlines()):
+                main(arguments) if command == "tscil" else subprocess.check_call(
+                    [command, *arguments]
+                )
     assert "tscil_jax" in namespace
 
 

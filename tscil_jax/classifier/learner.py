@@ -18,17 +18,18 @@ from tscil_jax.backbones.source import BackboneError
 from tscil_jax.classifier import blueprint, history
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.lengths import by_length, padded_length
+from tscil_jax.classifier.predicting import Predictor
 from tscil_jax.data.recordings import RATE_TOLERANCE, Recordings, Series, stack, trimmed
 from tscil_jax.errors import InputError, NonFiniteError, as_text, check_count
 from tscil_jax.methods import as_method
-from tscil_jax.model import EMBED_ROWS, Model
+from tscil_jax.model import Model
 from tscil_jax.stages import Driver, Snapshot
 from tscil_jax.state import State, Task
 
 OnShare = Callable[[float], None]
 """Is told how much of a job is done, from 0 to 1."""
 
-_ROWS_PER_TASK, _ROWS_PER_PREDICTION = 4096, 512
+_ROWS_PER_TASK = 2048
 
 
 def open_backbone(source: str | os.PathLike[str], channels: int) -> Backbone | Untrained:
@@ -154,20 +155,12 @@ class Learner:
 
         With `once`, the process will predict nothing else, so a small job is compiled in a hurry.
         """
-        series, classes = self._series_of(recordings), len(self.card.classes)
-        hurry = once and len(series) * max(one.size for one in series) < 2**17
-        result, done = np.empty((len(series), classes)), 0
-        for time, rows in by_length(series, self.card.length, _ROWS_PER_PREDICTION):
-            x = stack([series[row] for row in rows], time)
-            most = 1 if len(series) <= 3 else EMBED_ROWS
-            features = self.model.embed(self._on_device["params"], x, most, hurry=hurry)
-            scores = self.model.scores(self._on_device["head"], features)[:, :classes].astype(float)
-            if not np.isfinite(scores).all():
-                row = rows[np.isfinite(scores).all(axis=1).argmin()]
-                raise NonFiniteError(f"{recordings.source}: series {row} has no finite scores.")
-            odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-            result[rows] = odds / odds.sum(axis=1, keepdims=True)
-            on_share((done := done + len(rows)) / len(series))
+        result = self._predictor(self._series_of(recordings), on_share, once)
+        if (broken := np.isnan(result).any(axis=1)).any():
+            name = recordings.ids[int(broken.argmax())]
+            raise NonFiniteError(
+                f"{recordings.source}: the scores of series {name} are not finite."
+            )
         return result
 
     def count_learned(self, recordings: Recordings) -> int:
@@ -177,8 +170,9 @@ class Learner:
         return int(history.repeats(self.card.history, hashes, y).sum())
 
     @functools.cached_property
-    def _on_device(self) -> dict[str, Any]:
-        return jax.device_put({slot: self.ready.kept[slot] for slot in ("params", "head")})
+    def _predictor(self) -> Predictor:
+        params, head = jax.device_put((self.ready.kept["params"], self.ready.kept["head"]))
+        return Predictor(self.model, params, head, len(self.card.classes), self.card.length)
 
     def _series_of(self, recordings: Recordings) -> list[Series]:
         """Returns the series without padding, having checked that they suit this model."""

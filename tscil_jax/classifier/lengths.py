@@ -19,15 +19,18 @@ def padded_length(length: int, usual: int) -> int:
 
 
 def by_length(
-    series: Sequence[Series], usual: int, most_rows: int
+    series: Sequence[Series], usual: int, most_rows: int, *, share: bool = True
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Yields a padded length with the numbers of some series that fit it, until all have come."""
+    """Yields a padded length with the numbers of some series that fit it, until all have come.
+
+    With `share`, a few short series join longer ones, if that is quicker than compiling for them.
+    """
     lengths, places = np.unique([one.shape[1] for one in series], return_inverse=True)
     times = np.array([padded_length(int(length), usual) for length in lengths])[places]
     channels, longer = len(series[0]), int(times.max())
     for time in np.unique(times)[::-1].tolist():
         own = times == time
-        if own.sum() * channels * (longer - time) < _WORTH_COMPILING:
+        if share and own.sum() * channels * (longer - time) < _WORTH_COMPILING:
             times[own] = longer
         else:
             longer = time

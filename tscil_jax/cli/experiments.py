@@ -23,6 +23,7 @@ overrides:
   --config.pooling=mean                         or concat
   --config.precision=float32                    or bfloat16, auto
   --config.data.train=train.npz                 with --config=custom; likewise data.test
+  --config.data.window=2.5s                     or another way to read them: tscil learn --help
   --config.data.name=GunPoint                   a benchmark, or any UCR or UEA set
   --config.data.split=subject                   test on people who were not trained on
   --config.options.distill.weight=1             any option that --show lists
