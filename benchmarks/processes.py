@@ -8,10 +8,14 @@ from typing import NamedTuple
 _STARTER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-done = subprocess.run(sys.argv[1:])
+try:
+    code = subprocess.run(sys.argv[2:], timeout=float(sys.argv[1]) or None).returncode
+except subprocess.TimeoutExpired:
+    code = 0
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print()
 print(time.perf_counter() - began, peak * (1 if sys.platform == "darwin" else 1024))
-sys.exit(done.returncode)
+sys.exit(code)
 """
 
 
@@ -23,10 +27,10 @@ class Usage(NamedTuple):
     output: str
 
 
-def measure(*command):
-    """Runs a command to its end, and ends this process too if it fails."""
-    starter = [sys.executable, "-c", _STARTER, *map(str, command)]
-    done = subprocess.run(starter, capture_output=True, text=True)
+def measure(*command, limit=None, env=None):
+    """Runs a command to its end, or for `limit` seconds. If it fails, this process ends too."""
+    starter = [sys.executable, "-c", _STARTER, str(limit or 0), *map(str, command)]
+    done = subprocess.run(starter, capture_output=True, text=True, env=env)
     if done.returncode:
         sys.exit(done.stderr)
     output, _, figures = done.stdout.rstrip().rpartition("\n")

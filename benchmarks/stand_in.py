@@ -47,8 +47,22 @@ def write_stand_in(size, folder):
     model.save_pretrained(folder, config=config)
 
 
+def write_seeded(size, folder):
+    """Writes MOMENT-`size`'s shape with random weights, which serve for timing and need no hub."""
+    from tscil_jax.backbones.network import FLAN_SHAPES
+
+    shape = FLAN_SHAPES[f"google/flan-t5-{size}"]
+    t5_config = {"d_model": shape.width, "d_ff": shape.hidden, "num_layers": shape.layers}
+    t5_config |= {"num_heads": shape.heads, "feed_forward_proj": "gated-gelu"}
+    config = moment_config(size, t5_config)
+    torch.manual_seed(0)
+    MOMENTPipeline(config, model_kwargs={}).save_pretrained(folder, config=config)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("size", choices=["small", "base", "large"])
     parser.add_argument("folder", type=Path)
-    write_stand_in(**vars(parser.parse_args()))
+    parser.add_argument("--seeded", action="store_true", help="a random encoder, not flan-t5's")
+    arguments = parser.parse_args()
+    (write_seeded if arguments.seeded else write_stand_in)(arguments.size, arguments.folder)

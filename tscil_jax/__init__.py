@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tscil_jax.experiment.conformance import check_stage as check_stage
     from tscil_jax.experiment.runner import run as run
     from tscil_jax.experiment.sweeps import sweep as sweep
+    from tscil_jax.hosts import join_hosts as join_hosts
     from tscil_jax.parts import configurable as configurable
     from tscil_jax.reports.report import report as report
     from tscil_jax.state import Task as Task
@@ -44,6 +45,7 @@ _HOMES = {
     "check_stage": "experiment.conformance",
     "configurable": "parts",
     "default_config": "experiment.config",
+    "join_hosts": "hosts",
     "load_backbone": "backbones.backbone",
     "load_checkpoint": "experiment.checkpoint",
     "load_config": "experiment.config",

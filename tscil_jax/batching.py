@@ -1,9 +1,13 @@
 """Fixed shapes for inputs of any size, so that a function compiles once per bucket."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import numpy as np
+
+from tscil_jax import devices
 
 
 def bucket(size: int) -> int:
@@ -17,19 +21,37 @@ def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
 
 
 def map_batches(
-    function: Callable[[np.ndarray], jax.Array | np.ndarray],
+    function: Callable[[np.ndarray], Any],
     x: np.ndarray,
     batch_size: int,
+    on_rows: Callable[[int], None] = lambda rows: None,
 ) -> np.ndarray:
     """Applies a row-wise function to `x` in batches of one shape.
 
     Args:
-        function: Maps a batch to one result per row.
+        function: Maps a batch to one result per row, or to a list of blocks of its columns.
         x: The rows.
         batch_size: Rows per call. The last batch is padded with zeros.
+        on_rows: Is told how many more rows are done.
     """
-    results = []
-    for start in range(0, len(x), batch_size):
+
+    def one(start: int) -> np.ndarray:
         rows = x[start : start + batch_size]
-        results.append(np.asarray(function(pad_rows(rows, batch_size)))[: len(rows)])
-    return np.concatenate(results)
+        blocks = jax.device_get(jax.tree.leaves(function(pad_rows(rows, batch_size))))
+        return np.hstack(blocks)[: len(rows)]
+
+    # The first call compiles. Then two at a time keep a device busy while the host fetches one's
+    # result, and keep a CPU's cores busier. Several devices must all get their calls in one order.
+    first, starts = one(0), range(batch_size, len(x), batch_size)
+    result = np.empty((len(x), *first.shape[1:]), first.dtype)
+    result[:batch_size] = first
+    on_rows(len(first))
+    with ThreadPoolExecutor(2) as pool:
+        rest = (pool.map if len(starts) > 1 and devices.count() == 1 else map)(one, starts)
+        try:
+            for start, rows in zip(starts, rest, strict=True):
+                result[start : start + batch_size] = rows
+                on_rows(len(rows))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return result

@@ -12,6 +12,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PyTree
 
+from tscil_jax import devices
 from tscil_jax.backbones.backbone import Backbone, Encoding
 from tscil_jax.backbones.cnn import Untrained
 from tscil_jax.batching import bucket, map_batches
@@ -80,7 +81,7 @@ class Model(struct.PyTreeNode):
         self, params: PyTree, x: Float[Array, "samples channels time"]
     ) -> Float[Array, "samples features"]:
         """Embeds a batch with the given trained parameters."""
-        return self.embedding.apply(self.backbone, params, x, self.pooling)
+        return self.embedding.apply(self.backbone, params, devices.split(x), self.pooling)
 
     def encode(
         self, params: PyTree, x: Float[Array, "samples channels time"], key: Array | None = None
@@ -89,7 +90,7 @@ class Model(struct.PyTreeNode):
         if self.embedding.encode is None:
             features = self.features(params, x)
             return Encoding(features, features[:, None], jnp.ones((len(features), 1), bool))
-        return self.embedding.encode(self.backbone, params, x, self.pooling, key)
+        return self.embedding.encode(self.backbone, params, devices.split(x), self.pooling, key)
 
     def features_of(
         self,
@@ -132,7 +133,7 @@ class Model(struct.PyTreeNode):
 
     def batch_size(self, shape: Sequence[int], most: int = EMBED_ROWS) -> int:
         """Returns how many samples to embed at once, given a shape that ends (channels, time)."""
-        return min(most, bucket(self.backbone.batch_size(*shape[-2:]) + 1) // 2)
+        return min(most, devices.count() * bucket(self.backbone.batch_size(*shape[-2:]) + 1) // 2)
 
     def embed(
         self,
@@ -141,18 +142,15 @@ class Model(struct.PyTreeNode):
         most: int = EMBED_ROWS,
         *,
         hurry: bool = False,
+        on_rows: Callable[[int], None] = lambda rows: None,
     ) -> Float[np.ndarray, "samples features"]:
         """Embeds any number of series from the host, `most` at a time or as many as suit.
 
         In a `hurry`, it compiles in a third of the time, to code that is five times slower.
+        `on_rows` is told how many more are done.
         """
-        blocks = _hurried_blocks() if hurry else _blocks
-
-        def one_batch(batch: np.ndarray) -> np.ndarray:
-            return np.hstack(jax.device_get(blocks(self, params, batch)))
-
-        with jax.default_matmul_precision("highest"):
-            return map_batches(one_batch, x, self.batch_size(x.shape, most))
+        blocks = functools.partial(_hurried_blocks() if hurry else _blocks, self, params)
+        return map_batches(blocks, x, self.batch_size(x.shape, most), on_rows)
 
     def logits(
         self, head: PyTree, features: Float[Array, "samples features"]
@@ -164,8 +162,7 @@ class Model(struct.PyTreeNode):
         self, head: PyTree, features: Float[np.ndarray, "samples features"]
     ) -> Float[np.ndarray, "samples classes"]:
         """Returns the `logits` of any number of rows from the host."""
-        with jax.default_matmul_precision("highest"):
-            return map_batches(lambda rows: _logits(self, head, rows), features, _SCORED_ROWS)
+        return map_batches(functools.partial(_logits, self, head), features, _SCORED_ROWS)
 
     def width(self, params: PyTree, x: Float[Any, "samples channels time"]) -> int:
         """Returns the number of features per sample, without computing any."""
@@ -173,19 +170,27 @@ class Model(struct.PyTreeNode):
 
     def block_widths(self, params: PyTree, x: Float[Any, "samples channels time"]) -> list[int]:
         """Returns how many of those features each block has."""
-        # The shape and precision of `embed`, so that one trace serves both.
+        # The shape and the settings of `embed`, so that one trace serves both.
         batch = jax.ShapeDtypeStruct((self.batch_size(x.shape), *x.shape[1:]), x.dtype)
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision(None):
             return [block.shape[-1] for block in _blocks.eval_shape(self, params, batch)]
 
 
 def _blocks_of(model: Model, params: PyTree, x: Array) -> list[Array]:
-    if model.embedding.blocks is None:
-        return [model.features(params, x)]
-    return model.embedding.blocks(model.backbone, params, x, model.pooling)
+    with jax.default_matmul_precision("highest"):
+        if model.embedding.blocks is None:
+            return devices.gather([model.features(params, x)])
+        blocks = model.embedding.blocks(model.backbone, params, devices.split(x), model.pooling)
+        return devices.gather(blocks)
 
 
-_blocks, _logits = jax.jit(_blocks_of), jax.jit(Model.logits)
+_blocks = jax.jit(_blocks_of)
+
+
+@jax.jit
+def _logits(model: Model, head: PyTree, features: Array) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return devices.gather(model.logits(head, features))
 
 
 @functools.cache

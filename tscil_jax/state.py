@@ -1,5 +1,6 @@
 """The pytrees that stages see: the learner's state, the current task and a batch of it."""
 
+import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
@@ -25,6 +26,32 @@ class State(struct.PyTreeNode):
 
     kept: Slots
     scratch: Slots = struct.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """A point inside a task, and all that is needed to go on from it.
+
+    Attributes:
+        state: The learner.
+        stage: How many stages of the chain are done.
+        step: How many steps of the next stage are done.
+        steps: How many it takes in all, if `step` is above 0.
+        carry: That stage's carry as a flat list of arrays, if `step` is above 0.
+        loss: The mean loss of the latest steps, for display.
+    """
+
+    state: State
+    stage: int = 0
+    step: int = 0
+    steps: int = 0
+    carry: list[Any] | None = None
+    loss: float | None = None
+
+    @property
+    def share(self) -> float:
+        """How much of the next stage is done, from 0 to 1."""
+        return self.step / max(self.steps, 1)
 
 
 class Task(struct.PyTreeNode):

@@ -1,6 +1,7 @@
 """A frozen, pre-trained encoder from series to features."""
 
 import functools
+import operator
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from flax import struct, traverse_util
 from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
+from tscil_jax import devices
 from tscil_jax.backbones.convert import convert
 from tscil_jax.backbones.dense import TRANSPOSED
 from tscil_jax.backbones.front_end import Patches, spans
@@ -27,6 +29,10 @@ POOLINGS = ("concat", "mean")
 
 _ACTIVATION_BYTES = 2**32
 """Past this, a batch is encoded in pieces, which the backward pass computes again."""
+
+_HALVED_FLOPS = 2e10
+"""Past this, a CPU encodes a batch as two halves. Its cores then wait less for each other, which
+repays compiling both."""
 
 
 class Origin(NamedTuple):
@@ -67,7 +73,7 @@ class Backbone(struct.PyTreeNode):
         check_choice("pooling", pooling, POOLINGS)
         series = as_series(x)
         self.check_series(series)
-        batch_size = min(self.batch_size(*series.shape[1:]), bucket(len(series)))
+        batch_size = min(devices.count() * self.batch_size(*series.shape[1:]), bucket(len(series)))
         return map_batches(lambda batch: _embed(self, batch, pooling), series, batch_size)
 
     def __call__(
@@ -144,8 +150,21 @@ class Backbone(struct.PyTreeNode):
             with jax.default_matmul_precision("highest" if exact else "tensorfloat32"):
                 return self.network.apply(self.variables, some, *arguments, method=method)
 
-        fitting = _ACTIVATION_BYTES // self.network.shape.activation_bytes(length)
-        if len(contexts.attended) <= fitting:
+        fitting = devices.count() * _ACTIVATION_BYTES // self.network.shape.activation_bytes(length)
+        rows, on_one_cpu = (
+            len(contexts.attended),
+            jax.default_backend() == "cpu" and devices.count() == 1,
+        )
+        if (
+            rows <= fitting
+            and on_one_cpu
+            and rows * self.network.shape.flops(length) > _HALVED_FLOPS
+            and rows > 1
+        ):
+            halves = (slice(rows // 2), slice(rows // 2, None))
+            both = [apply(jax.tree.map(operator.itemgetter(half), contexts)) for half in halves]
+            results = jax.tree.map(lambda *parts: jnp.concatenate(parts), *both)
+        elif rows <= fitting:
             results = apply(contexts)
         else:
             one = jax.checkpoint(lambda row: apply(jax.tree.map(lambda a: a[None], row)))
@@ -156,7 +175,7 @@ class Backbone(struct.PyTreeNode):
 
 @functools.partial(jax.jit, static_argnames="pooling")
 def _embed(backbone: Backbone, x: Array, pooling: str) -> Array:
-    return backbone(x, pooling)
+    return devices.gather(backbone(devices.split(x), pooling))
 
 
 def load_backbone(
@@ -190,6 +209,6 @@ def _variables(params: Mapping[str, np.ndarray], precision: str) -> dict[str, An
     for path, array in params.items():
         if precision == "bfloat16" and path.startswith("encoder/") and path.endswith("kernel"):
             array = array.astype(jnp.bfloat16)
-            flat[f"{TRANSPOSED}/{path}"] = jax.device_put(np.ascontiguousarray(array.T))
-        flat[f"params/{path}"] = jax.device_put(array)
+            flat[f"{TRANSPOSED}/{path}"] = devices.place(np.ascontiguousarray(array.T))
+        flat[f"params/{path}"] = devices.place(array)
     return traverse_util.unflatten_dict(flat, sep="/")

@@ -1,9 +1,9 @@
-"""The encoder's matrix product, in float32 or with bfloat16 operands."""
+"""The encoder's and the adapters' matrix products, in the forms that XLA computes fastest."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from tscil_jax.backbones.scale_shift import modulate
 
@@ -30,6 +30,31 @@ def _backward(transposed: Array, cotangent: Array) -> tuple[Array, None, None]:
 
 
 _frozen_product.defvjp(_forward, _backward)
+
+
+def as_it_lies(arrays: PyTree) -> PyTree:
+    """Keeps XLA from folding a transpose into a product, which on a CPU loses the fast kernels."""
+    return jax.lax.optimization_barrier(arrays) if jax.default_backend() == "cpu" else arrays
+
+
+@jax.custom_vjp
+def narrow_product(
+    x: Float[Array, "rows a"], kernel: Float[Array, "a b"]
+) -> Float[Array, "rows b"]:
+    """Multiplies by a trained kernel. Its gradient transposes only the narrower of two operands."""
+    return x @ kernel
+
+
+def _narrow_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    if x.shape[1] < cotangent.shape[1]:
+        gradient = as_it_lies(x.T) @ cotangent
+    else:
+        gradient = as_it_lies(as_it_lies(cotangent.T) @ x).T
+    return cotangent @ as_it_lies(kernel.T), gradient
+
+
+narrow_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _narrow_backward)
 
 
 class Dense(nn.Module):

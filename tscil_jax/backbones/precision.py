@@ -7,6 +7,7 @@ import time
 import jax
 import numpy as np
 
+from tscil_jax import hosts
 from tscil_jax.backbones.dense import product
 from tscil_jax.errors import check_choice
 
@@ -45,4 +46,4 @@ def resolve_precision(precision: str) -> str:
         faster = float(device.compute_capability) >= 8
     else:
         faster = device.platform == "tpu"
-    return "bfloat16" if faster else "float32"
+    return "bfloat16" if hosts.agree(bool(faster)) else "float32"

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from tscil_jax.backbones.attention import attend
 from tscil_jax.backbones.dense import Dense
 from tscil_jax.backbones.scale_shift import modulate
 
@@ -75,7 +76,7 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "tokens width"], bias: Float[Array, "rows heads query key"]
+        self, x: Float[Array, "tokens width"], bias: Float[Array, "rows heads key query"]
     ) -> Float[Array, "tokens width"]:
         """Attends within each row's run of tokens."""
         rows, heads, length, _ = bias.shape
@@ -83,9 +84,13 @@ class Attention(nn.Module):
         query, key, value = (
             Dense(inner, name=name)(x).reshape(rows, length, heads, -1) for name in "qkv"
         )
-        weights = jax.nn.softmax(jnp.einsum("rqhd,rkhd->rhqk", query, key) + bias)
-        mixed = jnp.einsum("rhqk,rkhd->rqhd", weights, value)
+        mixed = attend(query, key, value, bias)
         return Dense(self.shape.width, name="o")(mixed.reshape(-1, inner))
+
+
+@jax.checkpoint  # Computing it again on the way back is quicker than keeping its parts.
+def _gate(gate: Array, value: Array) -> Array:
+    return jax.nn.gelu(gate) * value
 
 
 class FeedForward(nn.Module):
@@ -98,7 +103,7 @@ class FeedForward(nn.Module):
         """Transforms each token."""
         size = self.shape.hidden
         if self.shape.gated:
-            hidden = jax.nn.gelu(Dense(size, name="wi_0")(x)) * Dense(size, name="wi_1")(x)
+            hidden = _gate(Dense(size, name="wi_0")(x), Dense(size, name="wi_1")(x))
         else:
             hidden = jax.nn.relu(Dense(size, name="wi")(x))
         return Dense(self.shape.width, name="wo")(hidden)
@@ -146,9 +151,9 @@ class Encoder(nn.Module):
         return self.final_norm(stream).reshape(begun.stream.shape)
 
     def _bias(self, attended: Array) -> Array:
-        bias = self.table.T[:, relative_buckets(attended.shape[1], self.shape)]
+        bias = self.table.T[:, relative_buckets(attended.shape[1], self.shape).T]
         # A finite floor keeps a row with no attended token free of NaN.
-        return jnp.where(attended[:, None, None, :], bias[None], -1e30)
+        return jnp.where(attended[:, None, :, None], bias[None], -1e30)
 
     def _block(self, layer: int, stream: Array, bias: Array) -> tuple[Array, Array]:
         """Returns the residual stream after attention, and what the feed-forward layer adds."""

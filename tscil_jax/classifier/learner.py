@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
+from tscil_jax import devices
 from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.backbone import Backbone, load_backbone
 from tscil_jax.backbones.cnn import Absent, Untrained
@@ -171,7 +171,7 @@ class Learner:
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
-        params, head = jax.device_put((self.ready.kept["params"], self.ready.kept["head"]))
+        params, head = devices.place((self.ready.kept["params"], self.ready.kept["head"]))
         return Predictor(self.model, params, head, len(self.card.classes), self.card.length)
 
     def _series_of(self, recordings: Recordings) -> list[Series]:

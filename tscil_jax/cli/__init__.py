@@ -25,8 +25,9 @@ class Advice(NamedTuple):
 _FOR_RUNS = Advice(
     "--workdir moves a run's files, --out a report's, and TSCIL_CACHE the converted weights and "
     "parsed data.",
-    "Use a smaller backbone, --config.pooling=mean or a lower batch_size for the training stage, "
-    "as in --config.options.tune_adapter.batch_size=4.",
+    "Lower --config.seeds_at_once, to 1 at least: the run then resumes. Or use a smaller backbone, "
+    "--config.pooling=mean or a lower batch_size for the training stage, as in "
+    "--config.options.tune_adapter.batch_size=4.",
     "Run the same command, without --fresh, to go on.",
 )
 _FOR_MODELS = Advice(

@@ -70,6 +70,13 @@ def _add_run(commands: Any, program: str) -> None:
     add("--show", action="store_true", help="print the stages, or a sweep's cells, and stop")
     add("--index", type=int, help="run only this cell of a sweep, counted from 0")
     add("--jobs", type=int, help="with --index, run every JOBS-th cell from there on")
+    add(
+        "--coordinator",
+        metavar="HOST:PORT",
+        help="for one run on several hosts: the first's address",
+    )
+    add("--processes", type=int, help="with --coordinator, how many take part")
+    add("--process", type=int, help="with --coordinator, this one's number, from 0")
 
 
 def _add_report(commands: Any) -> None:
@@ -111,10 +118,19 @@ def _run(arguments: argparse.Namespace, overrides: Mapping[str, str], program: s
     from tscil_jax.experiment.runner import run
     from tscil_jax.experiment.settings import config_grid, resolve_method
     from tscil_jax.experiment.workdir import Workdir, default_workdir
+    from tscil_jax.hosts import join_hosts
     from tscil_jax.reports.labels import spell
     from tscil_jax.reports.single import print_results
 
     config = load_config(arguments.config, overrides)
+    if (joining := (arguments.coordinator, arguments.processes, arguments.process)) != (None,) * 3:
+        if config.sweep or None in joining:
+            raise InputError(
+                "--coordinator, --processes and --process go together, and are for a single run. "
+                "Share out a sweep with --index and --jobs."
+            )
+        if not arguments.show:
+            join_hosts(*joining)
     if config.sweep:
         _sweep(config, arguments, default_workdir(arguments.config, overrides).name)
         return

@@ -15,7 +15,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from tscil_jax.errors import InputError
-from tscil_jax.experiment.config import blocks, complete, default_config, is_axis, leaves
+from tscil_jax.experiment.config import PACE_KEYS, blocks, complete, default_config, is_axis, leaves
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.files import file_name
 from tscil_jax.methods.fingerprint import fingerprints
@@ -65,7 +65,7 @@ def plan(config: ConfigDict | Mapping[str, Any]) -> list[Cell]:
 
 def _name(config: dict[str, Any], settings: Settings) -> str:
     # Keys at their defaults do not count, so that a release with more keys finds the same cells.
-    defaults = dict(leaves(default_config())) | {"checkpoint_seconds": config["checkpoint_seconds"]}
+    defaults = dict(leaves(default_config())) | {key: config[key] for key in PACE_KEYS}
     config = config | {"seeds": settings.seeds, "data.name": settings.data.name}
     changed = sorted(item for item in config.items() if item not in defaults.items())
     digest = hashlib.sha256(repr((changed, fingerprints(settings.method))).encode()).hexdigest()

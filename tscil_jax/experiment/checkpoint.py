@@ -15,6 +15,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from tscil_jax import hosts
 from tscil_jax.backbones.backbone import Origin
 from tscil_jax.errors import InputError
 from tscil_jax.experiment.records import check_version
@@ -43,6 +44,7 @@ class Checkpoint:
     backbone: Origin | None = None
 
 
+@hosts.by_the_first
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     """Saves under the next number, then deletes the others. A kill leaves at least one whole."""
     snapshot, arrays = checkpoint.snapshot, dict[str, np.ndarray]()
@@ -99,6 +101,7 @@ def load_checkpoint(folder: str | Path) -> Checkpoint | None:
     return Checkpoint(snapshot, tuple(record["scores"]), record["seconds"], backbone)
 
 
+@hosts.by_the_first
 def prune(folder: Path) -> None:
     """Deletes older and half-written checkpoints, which may hold a finished task's scratch."""
     latest = _latest(folder)
@@ -108,7 +111,11 @@ def prune(folder: Path) -> None:
 
 
 def _checkpointer() -> Any:
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler())
+    # Every process holds all of the state, so none needs another to save or to restore.
+    process = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _latest(folder: Path) -> Path | None:

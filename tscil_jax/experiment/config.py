@@ -14,6 +14,9 @@ from ml_collections import ConfigDict
 from tscil_jax.data.readers.reading import Reading
 from tscil_jax.errors import InputError, suggest
 
+PACE_KEYS = ("checkpoint_seconds", "seeds_at_once")
+"""The keys that change how a run proceeds, but not which run it is."""
+
 
 class _Config(ConfigDict):
     """Takes a sweep whose keys have dots, which ConfigDict refuses when it converts a dict."""
@@ -39,6 +42,7 @@ def default_config() -> ConfigDict:
         "tune": False,
         "sweep": {},
         "checkpoint_seconds": 60.0,
+        "seeds_at_once": 0,
         "data": {
             "name": "",
             "source": "",

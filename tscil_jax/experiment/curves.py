@@ -6,6 +6,8 @@ import importlib.util
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from tscil_jax import hosts
+
 Log = Callable[[str, float, int], None]
 """Takes a curve's name, a value and its step."""
 
@@ -17,7 +19,7 @@ def no_log(name: str, value: float, step: int) -> None:
 @contextlib.contextmanager
 def curves(folder: Path) -> Iterator[Log]:
     """Yields a function that adds a point in `folder`, or does nothing."""
-    if importlib.util.find_spec("tensorboardX") is None:
+    if importlib.util.find_spec("tensorboardX") is None or not hosts.is_first():
         yield no_log
         return
     from tensorboardX import SummaryWriter

@@ -7,18 +7,19 @@ from typing import Any
 
 import jax
 
-from tscil_jax import __version__
+from tscil_jax import __version__, devices
 from tscil_jax.backbones.backbone import Backbone
 from tscil_jax.backbones.cnn import Untrained
 
 
 def describe_device() -> str:
-    """Names the device that JAX computes on."""
+    """Names the devices that JAX computes on."""
     device = jax.local_devices()[0]
+    several = f"{devices.count()} x " * (devices.count() > 1)
     if device.platform != "cpu":
-        return f"{device.platform.upper()} ({device.device_kind})"
+        return f"{several}{device.platform.upper()} ({device.device_kind})"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"CPU ({platform.machine()}, {cores} core{'s' * (cores != 1)})"
+    return f"{several}CPU ({platform.machine()}, {cores} core{'s' * (cores != 1)})"
 
 
 def describe_environment(backbone: Backbone | Untrained) -> dict[str, Any]:

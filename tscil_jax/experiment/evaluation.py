@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from tscil_jax.batching import bucket, map_batches
+from tscil_jax import devices
+from tscil_jax.batching import bucket
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.model import CACHE_BYTES, EMBED_ROWS, Model
@@ -46,7 +47,7 @@ class Evaluator:
         counts test samples by true and then predicted class. `on_share` is told how much is done,
         from 0 to 1.
         """
-        params, head = jax.device_put((state.kept["params"], state.kept["head"]))
+        params, head = devices.place((state.kept["params"], state.kept["head"]))
         if self._params is None or not same(params, self._params):
             self._params, self._known = params, {}
         stream, model = self.stream, self.model
@@ -56,15 +57,13 @@ class Evaluator:
         # A CPU gains less from larger batches than compiling for them would cost.
         most = EMBED_ROWS if jax.default_backend() == "cpu" else bucket(len(stream.dataset.test.y))
 
-        def embed(batch: np.ndarray) -> np.ndarray:
+        def on_rows(more: int) -> None:
             nonlocal done
-            on_share(min(done / rows, 1))
-            done += len(batch)
-            return model.embed(params, batch, most)
+            on_share(min((done := done + more) / rows, 1))
 
         def features_of(key: tuple[str, int], x: np.ndarray) -> np.ndarray:
-            size = model.batch_size(x.shape, most)
-            features = self._known[key] if key in self._known else map_batches(embed, x, size)
+            if (features := self._known.get(key)) is None:
+                features = model.embed(params, x, most, on_rows=on_rows)
             if count_bytes(self._known) + features.nbytes <= CACHE_BYTES:
                 self._known[key] = features
             return features

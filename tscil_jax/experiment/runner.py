@@ -1,5 +1,7 @@
 """Runs a config from its data to its results."""
 
+import contextlib
+import functools
 import logging
 import os
 from collections.abc import Mapping
@@ -9,6 +11,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from tscil_jax import hosts
 from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.backbone import Backbone, load_backbone
 from tscil_jax.backbones.cnn import Absent, Untrained
@@ -27,6 +30,9 @@ from tscil_jax.progress import Progress
 from tscil_jax.reports.labels import spell
 from tscil_jax.reports.single import draw_accuracy
 from tscil_jax.stages.driver import SECONDS_PER_CALL, Driver
+from tscil_jax.stages.runner import together
+
+_SEEDS_ON_AN_ACCELERATOR = 3
 
 _log = logging.getLogger(__name__)
 
@@ -87,7 +93,7 @@ def run(
             )
         else:
             _log.info("This run has finished before. Pass --fresh to run it again.")
-        if not folder.picture.exists():
+        if hosts.is_first() and not folder.picture.exists():
             draw_accuracy(results, folder.picture)
     return results
 
@@ -160,13 +166,24 @@ def _learn(
         _log.info("Resuming at %s %.0f%%", current.position()[0], 100 * current.position()[1])
     if not tuning:
         announce(total - done)
-    runs = []
+
+    def others(seed: SeedRun) -> float:
+        return sum(other.position()[2] for other in seeds if other is not seed)
+
+    at_once = settings.seeds_at_once or (1 if on_cpu else _SEEDS_ON_AN_ACCELERATOR)
     with Progress(total, done, guess) as progress:
-        for seed, outcome in zip(seeds, outcomes, strict=True):
-            others = sum(other.position()[2] for other in seeds if other is not seed)
-            with curves(folder.curves(seed.stream.seed)) as log:
-                runs.append(seed.finish(progress, others, save_every, log) | {"tuning": outcome})
-    return runs
+        for first in range(0, len(seeds), at_once):
+            with contextlib.ExitStack() as stack:
+                together(
+                    seed.calls(
+                        progress,
+                        functools.partial(others, seed),
+                        save_every,
+                        stack.enter_context(curves(folder.curves(seed.stream.seed))),
+                    )
+                    for seed in seeds[first : first + at_once]
+                )
+    return [seed.result() | {"tuning": o} for seed, o in zip(seeds, outcomes, strict=True)]
 
 
 def _introduce(

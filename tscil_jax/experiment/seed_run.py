@@ -2,9 +2,11 @@
 
 import dataclasses
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tscil_jax import hosts
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, prune, save_checkpoint
@@ -16,7 +18,11 @@ from tscil_jax.experiment.workload import make_task, stream_work
 from tscil_jax.methods import Method
 from tscil_jax.progress import Progress
 from tscil_jax.stages import Driver, Snapshot
+from tscil_jax.stages.runner import Call, together
 from tscil_jax.trees import count_bytes
+
+_SECONDS_AFTER_A_STAGE = 5.0
+"""The end of a stage is saved if the last save is this long ago."""
 
 _LARGE_BYTES = 2**24
 """Kept slots of this size are saved after a task and on the timer, but not after every stage."""
@@ -64,21 +70,30 @@ class SeedRun:
         label = f"{self._place(number)}, {name}"
         return label, share, before + share * self._work[number][stage]
 
-    def finish(
-        self, progress: Progress, other_work: float, save_every: float, log: Log = no_log
-    ) -> dict[str, Any]:
-        """Runs to the end, and returns this seed's entry in `results.json`.
+    def finish(self, progress: Progress, other_work: float, save_every: float) -> dict[str, Any]:
+        """Runs to the end alone, and returns the `result`."""
+        together([self.calls(progress, lambda: other_work, save_every)])
+        return self.result()
+
+    def calls(
+        self,
+        progress: Progress,
+        other_work: Callable[[], float],
+        save_every: float,
+        log: Log = no_log,
+    ) -> Iterator[Call]:
+        """Runs to the end, yielding each call of steps before it is made, for `together`.
 
         Args:
             progress: The display.
-            other_work: The work that is done of the other seeds.
+            other_work: Gives the work that is done of the other seeds.
             save_every: The seconds between checkpoints inside a stage.
             log: What takes the points of the loss and accuracy curves.
         """
 
         def show(share: float | None = None) -> None:
             label, share, work = self.position(share)
-            progress.update(label, share, other_work + work, self._at.snapshot.loss)
+            progress.update(label, share, other_work() + work, self._at.snapshot.loss)
 
         def log_loss(stage: str, loss: float, step: int) -> None:
             if loss:  # Stages that only embed have none.
@@ -92,10 +107,14 @@ class SeedRun:
             try:
                 show()
                 start, seed = self._at.snapshot, self.stream.seed
-                for snapshot in self.driver.snapshots(start, task, seed, log_loss):
-                    self._at = dataclasses.replace(self._at, snapshot=snapshot)
-                    cheap = snapshot.step == 0 and count_bytes(snapshot.state.kept) < _LARGE_BYTES
-                    if cheap or time.monotonic() - self._saved_at >= save_every:
+                for event in self.driver.events(start, task, seed, log_loss):
+                    if isinstance(event, Call):
+                        yield event
+                        continue
+                    self._at = dataclasses.replace(self._at, snapshot=event)
+                    cheap = event.step == 0 and count_bytes(event.state.kept) < _LARGE_BYTES
+                    wait = min(save_every, _SECONDS_AFTER_A_STAGE) if cheap else save_every
+                    if hosts.agree(time.monotonic() - self._saved_at >= wait):
                         self._save()
                     show()
                 state = self._at.snapshot.state
@@ -113,6 +132,9 @@ class SeedRun:
             log("average_accuracy", average, len(scores["accuracy"]))
             if not self.trial:
                 progress.say(f"{self._place(number)}: average accuracy {average:.1f}%")
+
+    def result(self) -> dict[str, Any]:
+        """Returns this seed's entry in `results.json`, once it has finished."""
         learned = self.stream.train(0, len(self.stream)).x
         return {
             "seed": self.stream.seed,

@@ -38,6 +38,7 @@ class Settings:
     patching: str
     without: tuple[str, ...]
     checkpoint_seconds: float
+    seeds_at_once: int
     data: DataSettings
 
     @classmethod
@@ -52,6 +53,7 @@ class Settings:
         check_choice("precision", config.precision, PRECISIONS)
         check_choice("patching", config.patching, PATCHINGS)
         check_number("checkpoint_seconds", config.checkpoint_seconds)
+        check_count("seeds_at_once", config.seeds_at_once, least=0)
         for key, value in (
             ("precision", "bfloat16"),
             ("patching", "truncate"),
@@ -76,6 +78,7 @@ class Settings:
             patching=config.patching,
             without=_several(config.without),
             checkpoint_seconds=config.checkpoint_seconds,
+            seeds_at_once=config.seeds_at_once,
             data=DataSettings.from_config(config.data.to_dict()),
         )
 

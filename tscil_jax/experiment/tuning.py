@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tscil_jax import hosts
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.experiment.grids import Options, points
@@ -69,11 +70,11 @@ class Search:
                         score = trial.finish(progress, done, save_every)["final_accuracy"]
                     except NonFiniteError:
                         score = None
-                    write_record(folder.with_suffix(".json"), {"score": score})
+                    hosts.by_the_first(write_record)(folder.with_suffix(".json"), {"score": score})
                     done += trial.total_work
                     outcome = "diverged" if score is None else f"{score:.1f}% on validation data"
                     progress.say(f"{name}, seed {stream.seed}: {spell(point)}: {outcome}")
-                shutil.rmtree(folder, ignore_errors=True)
+                hosts.by_the_first(shutil.rmtree)(folder, ignore_errors=True)
 
     def outcome(self, stream: Stream) -> dict[str, Any] | None:
         """Returns a seed's `tuning` entry in `results.json`. The first of equal scores wins."""

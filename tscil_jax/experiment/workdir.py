@@ -11,7 +11,9 @@ from typing import Any
 
 import filelock
 
+from tscil_jax import hosts
 from tscil_jax.errors import BusyError, InputError
+from tscil_jax.experiment.config import PACE_KEYS
 from tscil_jax.experiment.records import read_record, write_record
 from tscil_jax.files import file_name
 
@@ -20,7 +22,7 @@ _START_OVER = "Pass --fresh to delete that run and start over, or choose another
 
 def default_workdir(config: str, overrides: Mapping[str, str]) -> Path:
     """Names a folder under `runs/` after a config and those overrides that can change results."""
-    chosen = sorted(item for item in overrides.items() if item[0] != "checkpoint_seconds")
+    chosen = sorted(item for item in overrides.items() if item[0] not in PACE_KEYS)
     name = Path(config).stem
     if chosen:
         words = (f"{key.split('.')[-1]}={Path(value).name}" for key, value in chosen)
@@ -72,7 +74,8 @@ class Workdir:
 
     def write_results(self, results: dict[str, Any]) -> dict[str, Any]:
         """Writes `results.json`, and returns what reading it gives."""
-        return write_record(self.results, results)
+        hosts.by_the_first(write_record)(self.results, results)
+        return json.loads(self.results.read_bytes())
 
     @contextlib.contextmanager
     def claim(self, identity: dict[str, Any], fresh: bool) -> Iterator[None]:
@@ -81,23 +84,28 @@ class Workdir:
         Raises:
             InputError: If another process holds it, or it has files that are not this run's.
         """
+        with contextlib.ExitStack() as held:
+            self._adopt(identity, fresh, held)
+            if hosts.count() > 1 and (
+                changes := _differences(self.stored_identity() or {}, identity)
+            ):
+                raise InputError(
+                    f"This process does not find its own run in {self.path}: {changes[0]}. Give "
+                    "all processes the same config and data, and a workdir that they share."
+                )
+            yield
+
+    @hosts.by_the_first
+    def _adopt(self, identity: dict[str, Any], fresh: bool, held: contextlib.ExitStack) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The workdir {self.path} is a file. Give --workdir a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
         try:
-            lock.acquire()
+            held.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
         except filelock.Timeout as error:
             raise BusyError(
                 f"Another process is using {self.path}. Wait for it, or choose another --workdir."
             ) from error
-        try:
-            self._adopt(identity, fresh)
-            yield
-        finally:
-            lock.release()
-
-    def _adopt(self, identity: dict[str, Any], fresh: bool) -> None:
         stored = self.stored_identity()
         if stored is None:
             for path in (self.results, self.picture, self._checkpoints):

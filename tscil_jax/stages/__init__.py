@@ -18,7 +18,7 @@ from tscil_jax.stages.drift import (
     solve_drift_network,
     start_drift_network,
 )
-from tscil_jax.stages.driver import Driver, Snapshot
+from tscil_jax.stages.driver import Driver
 from tscil_jax.stages.features import (
     embed_before_training,
     embed_task,
@@ -47,6 +47,7 @@ from tscil_jax.stages.semantic_drift import compensate_drift
 from tscil_jax.stages.shapley import keep_by_shapley, shapley_replay
 from tscil_jax.stages.sums import add_to_sums
 from tscil_jax.stages.training import Examples, Feed, Loss, train
+from tscil_jax.state import Snapshot
 
 __all__ = [
     "Driver",

@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Array
 
+from tscil_jax import devices
 from tscil_jax.errors import InputError, check_number
 from tscil_jax.parts import configurable
 from tscil_jax.stages.contract import Stage, copy_slot
@@ -27,7 +27,7 @@ def _embedding(name: str, params: str, into: str, batch_size: int) -> Stage:
 
     return Stage(
         name,
-        prepare=lambda context: jax.device_put(context[params]),
+        prepare=lambda context: devices.place(context[params]),
         init=init,
         step=step,
         finish=lambda context, rows: {into: rows},
