@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/installed
 	$(VENV)/bin/python run.py --config=configs/quickstart.py
@@ -13,6 +13,13 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# Checks a GPU against the CPU, then times it against PyTorch.
+gpu: $(VENV)/installed
+	$(VENV)/bin/python -m pip install --editable '.[cuda,peers]'
+	$(VENV)/bin/python -m pip install --no-deps momentfm
+	TSCIL_TEST_GPU=1 $(VENV)/bin/python -m pytest tests/test_devices.py -k gpu
+	$(VENV)/bin/python -m benchmarks.speed
 
 $(VENV)/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or newer is needed. Name one, as in: make demo PYTHON=python3.12")'

@@ -46,28 +46,29 @@ def timed(function):
 
 
 def step_turns(method, stage, backbone, first):
-    """Yields the seconds per step of each epoch after the first, through the driver."""
+    """Yields the seconds per step of each call after the first two, through the driver."""
     idle = method.replace(stage.name, dataclasses.replace(stage, epochs=0)).driver(backbone)
     state = idle.init(seed=0)
     for number in range(0 if first else 3):
         state = idle.learn(state, make_task(number, 48), seed=0)
     task = make_task(0 if first else 3, SAMPLES)
     endless = method.replace(stage.name, dataclasses.replace(stage, epochs=1000, until=None)).chain
-    snapshots = stages.Driver(endless, idle.model).snapshots(stages.Snapshot(state), task, seed=0)
-    number, steps = method.chain.stages.index(stage), stage.steps(task) // stage.epochs
-    epochs = (s for s in snapshots if s.stage == number and s.step and s.step % steps == 0)
-    next(epochs)
+    driver = stages.Driver(endless, idle.model, seconds_per_call=2)
+    snapshots = driver.snapshots(stages.Snapshot(state), task, seed=0)
+    steps = (s.step for s in snapshots if s.stage == method.chain.stages.index(stage) and s.step)
+    step = [next(steps) for _ in range(2)][-1]
     while True:
-        yield timed(lambda: next(epochs).carry) / steps
+        began, before, step = time.perf_counter(), step, next(steps)
+        yield (time.perf_counter() - began) / (step - before)
 
 
 def pass_turns(method, backbone, batch_size):
     """Yields the seconds of a forward pass of the plain backbone."""
     plain = method.features if method.features.from_scratch else features.frozen()
     driver = method.replace(method.features.name, plain).driver(backbone)
-    params, x = driver.init(seed=0).kept["params"], jax.device_put(make_task(0, batch_size).x)
+    params, x = driver.init(seed=0).kept["params"], make_task(0, batch_size).x
     while True:
-        calls = (timed(lambda: driver.model.embed(params, x)) for _ in range(7))
+        calls = (timed(lambda: driver.model.embed(params, x, batch_size)) for _ in range(7))
         yield statistics.median(calls)
 
 

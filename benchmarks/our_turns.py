@@ -79,15 +79,15 @@ def flops(backbone, work, samples, channels, steps):
 
 
 def matrix_rate(precision):
-    """Returns the operations per second of one large product, repeated for half a second."""
-    rows, inner = (2048, 512) if jax.default_backend() == "cpu" else (8192, 8192)
+    """Returns the best operations per second of one large product, repeated for half a second."""
+    rows, inner = (1024, 512) if jax.default_backend() == "cpu" else (8192, 8192)
     operands = jax.device_put(
         (np.ones((rows, inner), precision), np.ones((inner, 2 * inner), precision))
     )
     multiply, times = jax.jit(product), []
     while sum(times[1:]) < 0.5:
         times.append(timeit.timeit(lambda: multiply(*operands).block_until_ready(), number=1))
-    return 4 * rows * inner**2 / np.median(times)
+    return 4 * rows * inner**2 / min(times)
 
 
 def device_peak():

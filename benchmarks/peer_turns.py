@@ -1,4 +1,4 @@
-"""The PyTorch contestants of `benchmarks.speed`: stock, tuned, and the search for the best tuning."""
+"""The PyTorch contestants of `benchmarks.speed`: stock, tuned, and the search for a tuning."""
 
 import dataclasses
 import itertools

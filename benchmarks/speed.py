@@ -2,9 +2,9 @@
 
     python -m benchmarks.speed [--only step small]
 
-It times the stage-I step, embedding, and a whole run from the start of its process. Contestants take
-turns, and each figure is a median. MOMENT's shapes have seeded weights. On a GPU it adds the larger
-shapes. It exits with 1 if a target is missed.
+It times the stage-I step, embedding, and a whole run from the start of its process. Contestants
+take turns, and each figure is a median. MOMENT's shapes have seeded weights. On a GPU it adds the
+larger shapes. It exits with 1 if a target is missed.
 """
 
 import argparse
@@ -31,7 +31,7 @@ HEADERS = (
     *("Cell", "Stock", "Tuned", "Ours", "Floor", "x stock", "x tuned", "Of the floor's rate"),
     *("Peak MB, stock", "Tuned", "Ours", "Tuning"),
 )
-# Both frameworks share one GPU. The tuned peer's allocator keeps memory, as PyTorch's guide advises.
+# Both frameworks share one GPU. The tuned peer's allocator keeps the memory that it frees.
 SHARING = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 TUNED = SHARING | {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 

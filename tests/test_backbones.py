@@ -153,3 +153,42 @@ def test_a_patching_that_cannot_serve_is_refused(backbone, checkpoint):
         backbone("moment_micro", "float32", "truncate").embed(np.ones((1, 1, 7)))
     with pytest.raises(InputError, match="MOMENT alone"):
         load_backbone(checkpoint("bolt_micro"), patching="pad")
+
+
+def test_the_written_out_gradients_are_those_of_the_plain_formulas():
+    from tscil_jax.backbones.attention import attend
+    from tscil_jax.backbones.dense import narrow_product
+    from tscil_jax.backbones.gate import gate
+
+    def reference(query, key, value, bias):
+        return jax.nn.dot_product_attention(query, key, value, bias.mT, scale=1.0)
+
+    for ours, plain, shapes, tolerance in (
+        (attend, reference, [(2, 5, 3, 4)] * 3 + [(2, 3, 5, 5)], 1e-5),
+        (narrow_product, jax.numpy.matmul, [(7, 3), (3, 5)], 1e-5),
+        (narrow_product, jax.numpy.matmul, [(7, 5), (5, 3)], 1e-5),
+        (
+            lambda a, b: gate(a, b, rounded=True),
+            lambda a, b: jax.nn.gelu(a) * b,
+            [(7, 5)] * 2,
+            0.01,
+        ),
+    ):
+        given = [seeded.normal(str(number), shape) for number, shape in enumerate(shapes)]
+
+        def with_gradients(function, given=given):
+            value, pull = jax.vjp(function, *given)
+            return value, *pull(seeded.normal("cotangent", value.shape))
+
+        found, expected = (jax.jit(with_gradients, static_argnums=0)(f) for f in (ours, plain))
+        assert max(map(relative_error, map(np.ravel, found), map(np.ravel, expected))) < tolerance
+
+
+def test_a_batch_in_two_halves_gives_the_same_features(backbone, monkeypatch):
+    x, model = (
+        seeded.series(40)[:1, :1].repeat(3, axis=1) ** [[[1], [2], [3]]],
+        backbone("bolt_micro"),
+    )
+    whole = model.embed(x, "concat")
+    monkeypatch.setattr("tscil_jax.backbones.backbone._HALVED_FLOPS", 0)
+    np.testing.assert_allclose(jax.jit(lambda x: model(x, "concat"))(x), whole, atol=1e-5)

@@ -14,7 +14,7 @@ from tscil_jax import load_checkpoint, load_config, run
 KILLS = [
     ("orbax.checkpoint.PyTreeCheckpointHandler.finalize", 1),  # In the very first save.
     ("tscil_jax.progress.Progress.update", 4),  # Inside stage I.
-    ("tscil_jax.experiment.evaluation._predict", 2),  # While scoring the second task.
+    ("tscil_jax.model.Model.scores", 2),  # While scoring the second task.
     ("orbax.checkpoint.PyTreeCheckpointHandler.finalize", 9),  # Arrays written, not yet renamed.
     ("tscil_jax.experiment.checkpoint.prune", 30),  # Saved, with the one before still there.
     ("tscil_jax.experiment.runner.summarise", 1),  # All learned, no results yet.

@@ -3,7 +3,6 @@
 import functools
 import operator
 import os
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
 from tscil_jax import devices
+from tscil_jax.allocator import release_freed_memory
 from tscil_jax.backbones.convert import convert
 from tscil_jax.backbones.dense import TRANSPOSED
 from tscil_jax.backbones.front_end import Patches, spans
@@ -201,12 +201,16 @@ def load_backbone(
         raise InputError(f"patching={patching!r} is for MOMENT alone. Use patching='whole'.")
     precision = resolve_precision(precision)
     origin = Origin(converted.source.name, converted.source.commit, converted.digest)
-    return Backbone(_variables(converted.params, precision), converted.network, precision, origin)
+    variables = _variables(converted.params, precision)
+    release_freed_memory()
+    return Backbone(variables, converted.network, precision, origin)
 
 
-def _variables(params: Mapping[str, np.ndarray], precision: str) -> dict[str, Any]:
+def _variables(params: dict[str, np.ndarray], precision: str) -> dict[str, Any]:
+    """Empties `params` as it goes, so that the weights are never held twice."""
     flat = {}
-    for path, array in params.items():
+    while params:
+        path, array = params.popitem()
         if precision == "bfloat16" and path.startswith("encoder/") and path.endswith("kernel"):
             array = array.astype(jnp.bfloat16)
             flat[f"{TRANSPOSED}/{path}"] = devices.place(np.ascontiguousarray(array.T))

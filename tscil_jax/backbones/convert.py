@@ -133,7 +133,7 @@ def _read_checkpoint(file: Path, expected: Mapping[str, Tensor]) -> dict[str, np
 def _read_cache(file: Path) -> dict[str, np.ndarray] | None:
     with (
         contextlib.suppress(FileNotFoundError, safetensors.SafetensorError),
-        safetensors.safe_open(file, "numpy") as tensors,
+        safetensors.safe_open(file, "numpy", backend="pread") as tensors,
     ):
         params = {name: tensors.get_tensor(name) for name in tensors.offset_keys()}
         if tensors.metadata() == {"checksum": str(checksum(params))}:

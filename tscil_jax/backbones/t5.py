@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from tscil_jax.backbones.attention import attend
 from tscil_jax.backbones.dense import Dense
+from tscil_jax.backbones.gate import gate
 from tscil_jax.backbones.scale_shift import modulate
 
 Hook = Callable[[int, Float[Array, "tokens width"]], Float[Array, "tokens width"]]
@@ -88,11 +89,6 @@ class Attention(nn.Module):
         return Dense(self.shape.width, name="o")(mixed.reshape(-1, inner))
 
 
-@jax.checkpoint  # Computing it again on the way back is quicker than keeping its parts.
-def _gate(gate: Array, value: Array) -> Array:
-    return jax.nn.gelu(gate) * value
-
-
 class FeedForward(nn.Module):
     """A ReLU layer, or a gated layer with the tanh form of GELU."""
 
@@ -103,7 +99,9 @@ class FeedForward(nn.Module):
         """Transforms each token."""
         size = self.shape.hidden
         if self.shape.gated:
-            hidden = _gate(Dense(size, name="wi_0")(x), Dense(size, name="wi_1")(x))
+            opening, value = (Dense(size, name=name)(x) for name in ("wi_0", "wi_1"))
+            kernel = self.variables["params"]["wi_0"]["kernel"]
+            hidden = gate(opening, value, rounded=kernel.dtype == jnp.bfloat16)
         else:
             hidden = jax.nn.relu(Dense(size, name="wi")(x))
         return Dense(self.shape.width, name="wo")(hidden)

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from tscil_jax import devices, hosts
+from tscil_jax.allocator import release_freed_memory
 from tscil_jax.batching import pad_rows
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.stages.contract import Stage
@@ -73,6 +74,7 @@ class Runner:
         def compiled(name: str, function: Callable[..., Any] | None) -> Any:
             def traced(*arguments: Any) -> Any:
                 self.compilations[name] += 1
+                release_freed_memory()
                 # True float32 products, which a GPU does not give by default.
                 with jax.default_matmul_precision("highest"):
                     return devices.gather(function(*arguments))  # type: ignore[misc]
@@ -134,23 +136,30 @@ class Runner:
 
     def take(self, calls: Sequence[Call]) -> Outcome:
         """Takes the steps of like calls, and sets the length of the next. Returns the first's."""
-        began, first = time.perf_counter(), calls[0].arguments
-        kind = None if self.stage.host else calls[0].kind
-        width = self._widths[kind] = max(len(calls), self._widths.get(kind, 1))
-        if width == 1:
-            outcomes = [self.loop(*first)]
-        else:
-            # Calls of no steps stand in for jobs that have ended, so nothing is compiled again.
-            idle = (*first[:3], np.int32(0), first[4])
-            filled = [call.arguments for call in calls] + [idle] * (width - len(calls))
-            shared = [(context.replace(model=None), *others) for context, *others in filled]
-            outcomes = self.loops(first[0].model, shared)
+        arguments, kind = (
+            [call.arguments for call in calls],
+            None if self.stage.host else calls[0].kind,
+        )
+        # A call of no steps compiles, and stands in for a job that has ended.
+        idle = (*arguments[0][:3], np.int32(0), arguments[0][4])
+        if len(calls) > self._widths.get(kind, 0):
+            self._widths[kind] = len(calls)
+            jax.block_until_ready(self._side_by_side([idle] * len(calls)))
+            release_freed_memory()
+        began = time.perf_counter()
+        outcomes = self._side_by_side(arguments + [idle] * (self._widths[kind] - len(calls)))
         for call, outcome in zip(calls, outcomes, strict=False):
             call.outcome = outcome
         done = max(int(outcome[1]) for outcome in outcomes)
         pace = self.seconds_per_call * done / (time.perf_counter() - began)
         self.steps_per_call = hosts.agree(int(np.clip(pace, 1, _MOST_STEPS_PER_CALL)))
         return outcomes[0]
+
+    def _side_by_side(self, arguments: list[tuple[Any, ...]]) -> list[Outcome]:
+        if len(arguments) == 1:
+            return [self.loop(*arguments[0])]
+        shared = [(context.replace(model=None), *others) for context, *others in arguments]
+        return self.loops(arguments[0][0].model, shared)
 
     def _batches(
         self, stream: tuple[int, ...], rows: int, step: int, count: int, steps: int
