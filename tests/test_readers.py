@@ -101,6 +101,12 @@ def test_one_id_under_two_subjects_is_two_series(load):
 def test_columns_can_be_named_and_left_out(load):
     frame = long().rename(columns={"label": "Move", "id": "take"}).assign(note="fine")
     check(load(frame, label="move", id="take", ignore="note"))
+    with pytest.raises(InputError, match="no column for --label mvoe"):
+        load(frame.assign(label="x"), label="mvoe")
+
+
+def test_an_id_that_only_numbers_the_rows_does_not_cut_a_recording(load):
+    assert len(load(recording(range(10)).assign(id=range(10)), window=5)) == 2
 
 
 @pytest.mark.parametrize(

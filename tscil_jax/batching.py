@@ -37,15 +37,18 @@ def map_batches(
 
     def one(start: int) -> np.ndarray:
         rows = x[start : start + batch_size]
-        blocks = jax.device_get(jax.tree.leaves(function(pad_rows(rows, batch_size))))
+        batch = rows if len(rows) == batch_size else pad_rows(rows, batch_size)
+        blocks = jax.device_get(jax.tree.leaves(function(batch)))
         return np.hstack(blocks)[: len(rows)]
 
     # The first call compiles. Then two at a time keep a device busy while the host fetches one's
     # result, and keep a CPU's cores busier. Several devices must all get their calls in one order.
     first, starts = one(0), range(batch_size, len(x), batch_size)
+    on_rows(len(first))
+    if not starts:
+        return first
     result = np.empty((len(x), *first.shape[1:]), first.dtype)
     result[:batch_size] = first
-    on_rows(len(first))
     with ThreadPoolExecutor(2) as pool:
         rest = (pool.map if len(starts) > 1 and devices.count() == 1 else map)(one, starts)
         try:

@@ -22,6 +22,9 @@ from tscil_jax.trees import count_bytes
 CACHE_BYTES = 2**30
 """The most memory that any one store of results, kept only to save time, may take."""
 
+_PREPARED_BYTES = 2**27
+"""The same for the first block's results on a CPU, which save only a few percent of a step."""
+
 EMBED_ROWS = 16
 """Learning and predicting embed this many samples at once, and so share one compilation."""
 
@@ -116,18 +119,22 @@ class Model(struct.PyTreeNode):
 
     def prepare(self, x: Float[Array, "samples channels time"]) -> PyTree:
         """Returns rows that `features` takes in place of `x` and is quicker on, if they fit."""
-        rows = self.cache(lambda some: self.embedding.prepare(self.backbone, some), x)
+        most = _PREPARED_BYTES if jax.default_backend() == "cpu" else CACHE_BYTES
+        rows = self.cache(lambda some: self.embedding.prepare(self.backbone, some), x, most)
         return x if rows is None else rows
 
     def cache(
-        self, function: Callable[[Array], PyTree], x: Float[Array, "samples channels time"]
+        self,
+        function: Callable[[Array], PyTree],
+        x: Float[Array, "samples channels time"],
+        most: int = CACHE_BYTES,
     ) -> PyTree | None:
-        """Applies a row-wise function to `x` in batches, or gives None past `CACHE_BYTES`."""
+        """Applies a row-wise function to `x` in batches, or gives None past `most` bytes."""
 
         def one(sample: Array) -> PyTree:
             return jax.tree.map(lambda a: a[0], function(sample[None]))
 
-        if len(x) * count_bytes(jax.eval_shape(one, x[0])) > CACHE_BYTES:
+        if len(x) * count_bytes(jax.eval_shape(one, x[0])) > min(most, CACHE_BYTES):
             return None
         return jax.lax.map(one, x, batch_size=self.batch_size(x.shape, most=len(x)))
 

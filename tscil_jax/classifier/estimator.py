@@ -1,6 +1,7 @@
 """A kept model behind scikit-learn's interface."""
 
 import os
+import secrets
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -42,7 +43,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         backbone: A hub id, a folder or `cnn`. A method that uses none ignores it.
         options: New values for the method's options, as `{part: {option: value}}`.
         pooling: Over the backbone's channels: `concat` or `mean`.
-        random_state: The seed. One seed and the same batches give the same model.
+        random_state: The seed, or None for any. One seed and the same batches give one model.
 
     Attributes:
         classes_: The labels so far, sorted. They name the columns of `predict_proba`.
@@ -60,7 +61,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         *,
         options: Mapping[str, Mapping[str, Any]] | None = None,
         pooling: str = "concat",
-        random_state: int = 0,
+        random_state: int | None = 0,
     ) -> None:
         self.method = method
         self.backbone = backbone
@@ -179,7 +180,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(message, stacklevel=5)
 
         if learner is None:
-            seed = self.random_state
+            seed = secrets.randbits(32) if self.random_state is None else self.random_state
             seed = int(seed) if isinstance(seed, np.integer) else seed
             learner = Learner.begin(
                 batch, self.method, self.backbone, self.options, self.pooling, seed

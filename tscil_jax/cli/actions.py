@@ -35,9 +35,9 @@ def learn(arguments: argparse.Namespace) -> None:
     """Adds files to a model. If another process saves first, they are added to what it saved."""
     folder = ModelFolder(arguments.model)
     folder.check_writable()
-    if not folder.file.exists() and (
-        folder.path.suffix.lower() in SUFFIXES
-        or any(file.suffix.lower() in SUFFIXES for file in folder.path.glob("*"))
+    others = [] if folder.path in (f.parent for f in arguments.files) else folder.path.glob("*")
+    if not folder.file.exists() and any(
+        p.suffix.lower() in SUFFIXES for p in (folder.path, *others)
     ):
         raise InputError(
             f"{folder.path} looks like your recordings. Name the model's own folder first, as in "
@@ -230,19 +230,16 @@ def _read_labelled(arguments: argparse.Namespace, card: Card | None) -> list[Rec
     reading, batches = _reading(arguments, card), list[Recordings]()
     sensor, known = (card.sensor, card.classes) if card else (None, np.zeros(0))
     for file in find_files(arguments.files):
-        batch = read(file, reading, sensor)
+        batches.append(batch := read(file, reading, sensor))
         _log.info("%s", printable(repr(batch)))
-        labels = spelled_like(batch.y, known, batch.source)
         sensor = sensor or batch.sensor
-        known = (
-            np.union1d(known.astype(str) if is_text(labels) else known, labels)
-            if len(known)
-            else np.unique(labels)
-        )
-        batches.append(batch.relabelled(labels))
-    if not is_text(known):
-        return batches
-    return [batch.relabelled(batch.y.astype(str)) for batch in batches]
+    words = any(is_text(spelled_like(batch.y, known, batch.source)) for batch in batches)
+    known = known.astype(str) if words else known
+    for number, batch in enumerate(batches):
+        labels = spelled_like(batch.y.astype(str) if words else batch.y, known, batch.source)
+        known = np.union1d(known, labels) if len(known) else np.unique(labels)
+        batches[number] = batch.relabelled(labels)
+    return batches
 
 
 def _with_kind_of(learner: Learner, batch: Recordings) -> Learner:

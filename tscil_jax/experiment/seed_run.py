@@ -25,7 +25,7 @@ _SECONDS_AFTER_A_STAGE = 5.0
 """The end of a stage is saved if the last save is this long ago."""
 
 _LARGE_BYTES = 2**24
-"""Kept slots of this size are saved after a task and on the timer, but not after every stage."""
+"""Kept slots of this size are saved only after a task and on the timer."""
 
 
 class SeedRun:

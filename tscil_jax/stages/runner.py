@@ -151,7 +151,9 @@ class Runner:
         for call, outcome in zip(calls, outcomes, strict=False):
             call.outcome = outcome
         done = max(int(outcome[1]) for outcome in outcomes)
-        pace = self.seconds_per_call * done / (time.perf_counter() - began)
+        if (seconds := time.perf_counter() - began) > 1:
+            release_freed_memory()
+        pace = self.seconds_per_call * done / seconds
         self.steps_per_call = hosts.agree(int(np.clip(pace, 1, _MOST_STEPS_PER_CALL)))
         return outcomes[0]
 

@@ -10,15 +10,17 @@ from tscil_jax.errors import InputError
 
 NAMES = {
     "label": ("label", "labels", "class", "target", "activity"),
-    "id": ("id", "series id", "series", "sample id", "recording id", "recording", "case id"),
-    "time": ("time", "timestamp", "time stamp", "datetime", "date time", "t", "seconds"),
+    "id": ("id", "series id", "series", "sample id", "sample", "recording id", "recording"),
+    "time": (
+        *("time", "timestamp", "time stamp", "datetime", "date time", "t", "seconds"),
+        *("seconds elapsed", "step", "time step", "timestep", "time idx", "frame", "date"),
+    ),
     "group": ("subject", "subject id", "user", "user id", "participant", "session", "trial"),
 }
-NAMES["time"] += ("step", "time step", "timestep", "frame", "date")
 """The usual names for each role, best first. No column with one of them is a channel."""
 
 _UNIT = re.compile(rf"(.+) ({'|'.join(SECONDS)})")
-_ROW_NUMBERS = re.compile(r"|index|unnamed: 0|index level 0")
+_ROW_NUMBERS = re.compile(r"|index|idx|unnamed: 0|index level 0")
 _STEP = re.compile(r"(t|)(\d+) (\D.*)|(|.*?\D)(\d+(?:\.\d+)?)(\D*)")
 _CHANNEL_WORDS = re.compile(r"ch|chan|channel|sensor|electrode|dim|axis|emg|eeg|ecg|acc|gyro")
 
@@ -36,7 +38,7 @@ def _words(name: str) -> str:
 def time_unit(name: str) -> float | None:
     """Returns the seconds in a time column's unit, if its name gives that, as in `time_ms`."""
     found = _UNIT.fullmatch(_words(name))
-    return SECONDS[found[2]] if found else 1.0 if _words(name) == "seconds" else None
+    return SECONDS[found[2]] if found else 1.0 if _words(name).startswith("seconds") else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +65,11 @@ class Roles:
     def name(self, role: str) -> str:
         """Returns what a column of that role is expected to be called."""
         return self._given[role] or NAMES[role][0]
+
+    def absent(self, header: Sequence[str]) -> list[str]:
+        """Returns the flags that name a column which the header lacks."""
+        keys = {*map(self._key, header)}
+        return [f"--{r} {n}" for r, n in self._given.items() if n and self._key(n) not in keys]
 
     def any_in(self, row: Sequence[str]) -> bool:
         """Says whether a row holds the name of some role. They are looked for at either end."""

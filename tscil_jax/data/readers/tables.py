@@ -1,5 +1,6 @@
 """Reads a table with a row per series (wide) or per time step (long)."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,9 @@ def read_table(path: Path, reading: Reading, like: Sensor | None, labelled: bool
         file = Delimited(path, roles)
     columns = roles.assign(file.header, path)
     shown = ", ".join(map(repr, file.header[:8])) + ", ..." * (len(file.header) > 8)
+    # A model's later files may do without the names that it remembers.
+    if like is None and (absent := roles.absent(file.header)):
+        raise InputError(f"{path} has no column for {absent[0]}; its header is {shown}.")
     if labelled and columns.label is None:
         raise InputError(
             f"{path} has no column called {roles.name('label')!r}; its header is {shown}. Add "
@@ -57,6 +61,8 @@ def read_table(path: Path, reading: Reading, like: Sensor | None, labelled: bool
                 "series with --window."
             )
         return Tracks(_wide(path, sheet, columns, steps, classes, codes))
+    if columns.id is not None and len(sheet.texts[columns.id].distinct) == len(sheet.values) > 1:
+        columns = dataclasses.replace(columns, id=None)  # It numbers the rows.
     return _long(file, sheet, columns, reading, classes, codes)
 
 
