@@ -9,12 +9,12 @@ import re
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-import jax
 import numpy as np
 
 from tscil_jax.errors import InputError, check_count
 
-_joined = False
+# Kept here, so that reports can use this module without importing JAX.
+_count, _number = 1, 0
 _inside_write = False
 
 _Number = TypeVar("_Number", int, bool)
@@ -31,7 +31,9 @@ def join_hosts(coordinator: str, processes: int, process: int) -> None:
         processes: How many there are.
         process: This one's number, from 0.
     """
-    global _joined
+    import jax
+
+    global _count, _number
     if not re.fullmatch(r"\S+:\d{1,5}", str(coordinator)):
         raise InputError(f"The coordinator must be given as HOST:PORT, not {coordinator!r}.")
     check_count("processes", processes, most=65_536)
@@ -44,17 +46,17 @@ def join_hosts(coordinator: str, processes: int, process: int) -> None:
         cluster_detection_method="deactivate",
         coordinator_bind_address=coordinator,
     )
-    _joined = True
+    _count, _number = processes, process
 
 
 def count() -> int:
     """Returns how many processes share the run."""
-    return jax.process_count() if _joined else 1
+    return _count
 
 
 def is_first() -> bool:
     """Says whether this is the process that writes and reports."""
-    return count() == 1 or jax.process_index() == 0
+    return _number == 0
 
 
 def agree(value: _Number) -> _Number:
