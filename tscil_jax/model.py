@@ -23,7 +23,8 @@ CACHE_BYTES = 2**30
 """The most memory that any one store of results, kept only to save time, may take."""
 
 _PREPARED_BYTES = 2**27
-"""The same for the first block's results on a CPU, which save only a few percent of a step."""
+"""The first block's results save a tenth of a step. On a CPU they may take this much memory, or as
+much as the weights."""
 
 EMBED_ROWS = 16
 """Learning and predicting embed this many samples at once, and so share one compilation."""
@@ -119,7 +120,8 @@ class Model(struct.PyTreeNode):
 
     def prepare(self, x: Float[Array, "samples channels time"]) -> PyTree:
         """Returns rows that `features` takes in place of `x` and is quicker on, if they fit."""
-        most = _PREPARED_BYTES if jax.default_backend() == "cpu" else CACHE_BYTES
+        on_cpu = jax.default_backend() == "cpu"
+        most = max(_PREPARED_BYTES, count_bytes(self.backbone)) if on_cpu else CACHE_BYTES
         rows = self.cache(lambda some: self.embedding.prepare(self.backbone, some), x, most)
         return x if rows is None else rows
 

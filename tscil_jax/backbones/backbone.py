@@ -150,17 +150,10 @@ class Backbone(struct.PyTreeNode):
             with jax.default_matmul_precision("highest" if exact else "tensorfloat32"):
                 return self.network.apply(self.variables, some, *arguments, method=method)
 
-        fitting = devices.count() * _ACTIVATION_BYTES // self.network.shape.activation_bytes(length)
-        rows, on_one_cpu = (
-            len(contexts.attended),
-            jax.default_backend() == "cpu" and devices.count() == 1,
-        )
-        if (
-            rows <= fitting
-            and on_one_cpu
-            and rows * self.network.shape.flops(length) > _HALVED_FLOPS
-            and rows > 1
-        ):
+        rows, shape = len(contexts.attended), self.network.shape
+        fitting = devices.count() * _ACTIVATION_BYTES // shape.activation_bytes(length)
+        on_one_cpu = jax.default_backend() == "cpu" and devices.count() == 1
+        if on_one_cpu and 1 < rows <= fitting and rows * shape.flops(length) > _HALVED_FLOPS:
             halves = (slice(rows // 2), slice(rows // 2, None))
             both = [apply(jax.tree.map(operator.itemgetter(half), contexts)) for half in halves]
             results = jax.tree.map(lambda *parts: jnp.concatenate(parts), *both)

@@ -136,10 +136,8 @@ class Runner:
 
     def take(self, calls: Sequence[Call]) -> Outcome:
         """Takes the steps of like calls, and sets the length of the next. Returns the first's."""
-        arguments, kind = (
-            [call.arguments for call in calls],
-            None if self.stage.host else calls[0].kind,
-        )
+        arguments = [call.arguments for call in calls]
+        kind = None if self.stage.host else calls[0].kind
         # A call of no steps compiles, and stands in for a job that has ended.
         idle = (*arguments[0][:3], np.int32(0), arguments[0][4])
         if len(calls) > self._widths.get(kind, 0):
