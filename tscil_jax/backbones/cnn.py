@@ -108,3 +108,7 @@ class Absent(Untrained):
 
     def check_series(self, x: Float[Any, "samples channels time"]) -> None:
         """Accepts every length."""
+
+
+WEIGHTLESS = {CNN: Untrained, NONE: Absent}
+"""What stands for each backbone that has no checkpoint, given the number of channels."""

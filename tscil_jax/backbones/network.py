@@ -5,6 +5,7 @@ from typing import Any
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float
 
+from tscil_jax.backbones import BOLT_TINY
 from tscil_jax.backbones.bolt import BoltFrontEnd
 from tscil_jax.backbones.front_end import FrontEnd, Patches
 from tscil_jax.backbones.moment import MomentFrontEnd
@@ -17,8 +18,6 @@ FLAN_SHAPES = {
     "google/flan-t5-large": T5Shape(width=1024, hidden=2816, layers=24, heads=16, gated=True),
 }
 """MOMENT's three shapes, for copies of its config that only name a `transformer_backbone`."""
-
-BOLT_TINY = "amazon/chronos-bolt-tiny"
 
 
 class Network(nn.Module):

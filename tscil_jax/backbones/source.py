@@ -5,8 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from tscil_jax.backbones import CNN
-from tscil_jax.backbones.network import BOLT_TINY
+from tscil_jax.backbones import BOLT_TINY, CNN
 from tscil_jax.errors import InputError
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"

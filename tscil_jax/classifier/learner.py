@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Float
 
 from tscil_jax import devices
-from tscil_jax.backbones import CNN, NONE
+from tscil_jax.backbones import NONE
 from tscil_jax.backbones.backbone import Backbone, load_backbone
-from tscil_jax.backbones.cnn import Absent, Untrained
+from tscil_jax.backbones.cnn import WEIGHTLESS, Untrained
 from tscil_jax.backbones.source import BackboneError
 from tscil_jax.classifier import blueprint, history
 from tscil_jax.classifier.card import Card
@@ -34,8 +34,8 @@ _ROWS_PER_TASK = 2048
 
 def open_backbone(source: str | os.PathLike[str], channels: int) -> Backbone | Untrained:
     """Loads weights in float32, in which a series' features do not depend on its batch."""
-    if source in (CNN, NONE):
-        return (Untrained if source == CNN else Absent)(channels)
+    if source in WEIGHTLESS:
+        return WEIGHTLESS[str(source)](channels)
     try:
         folder = Path(source).expanduser()
         return load_backbone(folder.resolve() if source and folder.is_dir() else source, "float32")

@@ -12,9 +12,8 @@ import jax
 from ml_collections import ConfigDict
 
 from tscil_jax import hosts
-from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.backbone import Backbone, load_backbone
-from tscil_jax.backbones.cnn import Absent, Untrained
+from tscil_jax.backbones.cnn import WEIGHTLESS, Untrained
 from tscil_jax.data.stream import Stream
 from tscil_jax.experiment.curves import curves
 from tscil_jax.experiment.environment import describe_device, describe_environment
@@ -65,8 +64,8 @@ def run(
     if precision == "auto" and stored and not fresh:
         precision = stored["precision"]
     backbone: Backbone | Untrained
-    if settings.backbone in (CNN, NONE):
-        backbone = (Untrained if settings.backbone == CNN else Absent)(streams[0].shape[0])
+    if settings.backbone in WEIGHTLESS:
+        backbone = WEIGHTLESS[settings.backbone](streams[0].shape[0])
     else:
         backbone = load_backbone(settings.backbone, precision, settings.patching)
     for split in (dataset.train, dataset.test):
