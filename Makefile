@@ -16,13 +16,13 @@ lint: $(VENV)/installed
 
 # Checks a GPU against the CPU, then times it against PyTorch.
 gpu: $(VENV)/installed
-	$(VENV)/bin/python -m pip install --editable '.[cuda,peers]'
+	$(VENV)/bin/python -m pip install --editable '.[cuda]' --group peers
 	$(VENV)/bin/python -m pip install --no-deps momentfm
 	TSCIL_TEST_GPU=1 $(VENV)/bin/python -m pytest tests/test_devices.py -k gpu
 	$(VENV)/bin/python -m benchmarks.speed
 
 $(VENV)/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or newer is needed. Name one, as in: make demo PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 15) and sys.exit("Python 3.15 or newer is needed. Name one, as in: make demo PYTHON=python3.15")'
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --editable '.[dev]'
+	$(VENV)/bin/python -m pip install --editable . --group dev
 	touch $@

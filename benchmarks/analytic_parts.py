@@ -107,11 +107,11 @@ def main():
     measures = (contributions, lambda study: hardships(study, backbone), small_classes)
     tables = {name: {} for name in arguments.tables}
     for data in arguments.data:
-        column = "aeon's sets" if data in streams.BUNDLED else data
+        column = "aeon's sets" if data in streams.SMALL else data
         for stream in streams.load_streams(data, arguments):
             study = Study(backbone, stream)
             for name, measure in zip(names, measures, strict=True):
-                if name in tables and (name == "parts" or data not in streams.BUNDLED):
+                if name in tables and (name == "parts" or data not in streams.SMALL):
                     tables[name].setdefault(column, []).append(measure(study))
         print(f"{data} is done.", file=sys.stderr)
     for table in filter(None, tables.values()):

@@ -77,7 +77,7 @@ def main():
             rates = standard_grid(method)["fine_tune"]["learning_rate"]
             scores = [validate(overrides | files, rate, folder) for rate in rates]
             rate = rates[np.nanargmax(scores)]
-            tried.append((name, *map("{}: {:.1f}".format, rates, scores)))
+            tried.append((name, *map("{}: {:.1f}".format, rates, scores, strict=True)))
         if not arguments.validate_only:
             results = run("uwave", overrides, rate, folder)
             carried = filesize.decimal(results["storage"]["carried_bytes"])

@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+lazy import tscil_jax
+lazy from benchmarks import our_turns, peer_turns
+
 SECONDS_PER_TURN = 2.0
 
 
@@ -33,9 +36,6 @@ class Cell(NamedTuple):
 
 def ours(cell, x):
     """Yields our seconds and the floor's."""
-    import tscil_jax
-    from benchmarks import our_turns
-
     backbone = tscil_jax.load_backbone(cell.weights, "auto")
     # A run's calls last 12 s, so that mapping their memory costs little.
     turns = (
@@ -51,8 +51,6 @@ def ours(cell, x):
 
 def peer(cell, x, choice):
     """Yields a peer's seconds, or for the choice `search` the best tuning."""
-    from benchmarks import peer_turns
-
     if choice == "search":
         yield peer_turns.choose(cell, x)
         return

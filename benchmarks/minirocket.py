@@ -1,6 +1,5 @@
 """Sets the analytic methods, which learn task by task, against MiniRocket on all classes at once.
 
-    pip install '.[benchmarks]'
     python -m benchmarks.minirocket amazon/chronos-bolt-tiny
 
 All get the same series and all cores. A time is that of learning and then predicting the test set,
@@ -92,12 +91,12 @@ def main():
                 )
             )
         print_table((data, "A_T", "By seed", "Seconds", "Calibration error", "MB kept"), rows)
-    if {*streams.BUNDLED} <= {*arguments.data}:
+    if {*streams.SMALL} <= {*arguments.data}:
         rows = [
-            (name, f"{np.mean([means[d, name]['final_accuracy'] for d in streams.BUNDLED]):.2f}")
+            (name, f"{np.mean([means[d, name]['final_accuracy'] for d in streams.SMALL]):.2f}")
             for name in arguments.methods
         ]
-        print_table(("aeon's sets", "Mean A_T"), rows)
+        print_table(("The small sets", "Mean A_T"), rows)
     fast, peer = means.get(("uwave", "analytic_fast")), means.get(("uwave", "minirocket"))
     sys.exit(
         bool(fast and peer)

@@ -8,6 +8,8 @@ from pathlib import Path
 import torch
 from torch import nn
 from torch.nn import functional
+lazy from chronos import ChronosBoltPipeline
+lazy from momentfm import MOMENTPipeline
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -57,12 +59,8 @@ class Features(nn.Module):
         self.moment = "transformer_backbone" in config
         with warnings.catch_warnings(action="ignore"):
             if self.moment:
-                from momentfm import MOMENTPipeline
-
                 self.model = MOMENTPipeline.from_pretrained(folder)
             else:
-                from chronos import ChronosBoltPipeline
-
                 self.model = ChronosBoltPipeline.from_pretrained(folder).model
         self.model.requires_grad_(False)
         width = self.model.encoder.config.d_model

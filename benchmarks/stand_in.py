@@ -15,6 +15,8 @@ from huggingface_hub import hf_hub_download
 from momentfm import MOMENTPipeline
 from safetensors.torch import load_file
 
+lazy from tscil_jax.backbones.network import FLAN_SHAPES
+
 
 def moment_config(size, t5_config):
     """Returns a config with the keys of the published ones."""
@@ -49,8 +51,6 @@ def write_stand_in(size, folder):
 
 def write_seeded(size, folder):
     """Writes MOMENT-`size`'s shape with random weights, which serve for timing and need no hub."""
-    from tscil_jax.backbones.network import FLAN_SHAPES
-
     shape = FLAN_SHAPES[f"google/flan-t5-{size}"]
     t5_config = {"d_model": shape.width, "d_ff": shape.hidden, "num_layers": shape.layers}
     t5_config |= {"num_heads": shape.heads, "feed_forward_proj": "gated-gelu"}

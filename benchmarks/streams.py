@@ -11,11 +11,11 @@ from tscil_jax.experiment.data_settings import DataSettings
 from tscil_jax.experiment.workload import make_task
 
 WEARABLES = ("uwave", "uci_har", "dsa", "wisdm")
-BUNDLED = ("acsf1", "basicmotions", "japanesevowels", "osuleaf", "pickupgesturewiimotez")
-"""The classification sets of four classes or more that come with aeon."""
+SMALL = ("acsf1", "basicmotions", "japanesevowels", "osuleaf", "pickupgesturewiimotez")
+"""Small sets of the UCR and UEA archives. aeon ships all but ACSF1 and OSULeaf."""
 
 
-def parser_for(doc, data=(*WEARABLES, *BUNDLED), seeds=(0, 1, 2)):
+def parser_for(doc, data=(*WEARABLES, *SMALL), seeds=(0, 1, 2)):
     """Returns a parser with the options that choose a backbone and streams."""
     parser = argparse.ArgumentParser(description=doc.partition("\n")[0])
     parser.add_argument("backbone", help="a hub id or a folder")

@@ -1,8 +1,9 @@
-"""OSULeaf's six leaf outlines, which aeon ships, in three tasks on Chronos-Bolt-tiny (35 MB).
+"""Nine speakers, told apart by a vowel, in five tasks on Chronos-Bolt-tiny (35 MB).
 
     python run.py --config=configs/quickstart.py
 
-It takes about a minute on two CPU cores; docs/results.md has the figures.
+The data are JapaneseVowels (Kudo, Toyama and Shimbo 1999), which aeon ships: speech in twelve
+channels. It takes about a minute on two CPU cores; docs/results.md has the figures.
 """
 
 from ml_collections import ConfigDict
@@ -14,5 +15,5 @@ def get_config() -> ConfigDict:
     """Returns the config."""
     config = tscil_jax.default_config()
     config.backbone = "amazon/chronos-bolt-tiny"
-    config.data.name = "osuleaf"
+    config.data.name = "japanesevowels"
     return config

@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 import os
 import tempfile
@@ -11,6 +10,8 @@ from hypothesis import settings
 from tests.fixtures import seeded
 from tests.samples import waves
 from tests.servers import Server
+lazy from tscil_jax import load_backbone, load_config, run
+lazy from tscil_jax.data.sensors import BENCHMARKS
 
 # Set before JAX and the hub client are imported, and inherited by the commands that tests start.
 HOME = tempfile.TemporaryDirectory(prefix="tscil-tests-")
@@ -28,6 +29,7 @@ os.environ.update(
     JAX_NUMPY_RANK_PROMOTION="raise",
     JAX_COMPILATION_CACHE_DIR=f"{HOME.name}/compiled",
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+    PYTHONWARNINGS="error::DeprecationWarning,error::FutureWarning",
     XLA_PYTHON_CLIENT_PREALLOCATE="false",
 )
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -42,18 +44,18 @@ def server():
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     """Sends every download of data to the loopback server."""
-    from tscil_jax.data.sensors import BENCHMARKS
-
     monkeypatch.setattr("tscil_jax.data.archive.ZENODO", f"{SERVER.url}/api/records")
+    monkeypatch.setattr("tscil_jax.data.download.PAUSES", (0, 0))
     for name, benchmark in BENCHMARKS.items():
         url = f"{SERVER.url}/{name}.zip"
-        monkeypatch.setitem(BENCHMARKS, name, dataclasses.replace(benchmark, url=url))
+        monkeypatch.setitem(vars(benchmark), "url", url)
 
 
 @pytest.fixture
 def archive(server, monkeypatch, tmp_path):
     """The loopback server with nothing on it, and an empty data folder."""
-    monkeypatch.setattr(server, "files", {})
+    for name, empty in (("files", {}), ("requests", []), ("troubles", {})):
+        monkeypatch.setattr(server, name, empty)
     monkeypatch.setenv("TSCIL_DATA", str(tmp_path / "data"))
     return server
 
@@ -66,8 +68,6 @@ def checkpoint():
 
 @pytest.fixture(scope="session")
 def backbone(checkpoint):
-    from tscil_jax import load_backbone
-
     return functools.cache(lambda case, *options: load_backbone(checkpoint(case), *options))
 
 
@@ -93,8 +93,6 @@ def small_run(checkpoint):
 @pytest.fixture(scope="session")
 def finished(small_run):
     """The workdir of `small_run`, run without a break. Copy it before changing it."""
-    from tscil_jax import load_config, run
-
     workdir = Path(HOME.name) / "finished"
     run(load_config("custom", small_run), workdir)
     return workdir

@@ -1,6 +1,9 @@
 """Generated data and command lines for tests, and a search for samples in stored arrays."""
 
 import numpy as np
+lazy import jax
+
+lazy from tscil_jax import configurable, load_config, methods, stages
 
 NO_DRIFT = ("start_drift_network", "drift_loss", "refine_drift_network", "move_prototypes")
 
@@ -33,9 +36,6 @@ def holds_a_row(arrays, rows):
 
 def light_method():
     """Class means times a gain: quick to compile, and wrong on every sample if that is negative."""
-    import jax
-
-    from tscil_jax import configurable, methods, stages
 
     @configurable
     def means(gain=1.0):
@@ -52,8 +52,6 @@ def light_method():
 
 
 def light_config(small_run, overrides):
-    from tscil_jax import load_config
-
     kept = {key: value for key, value in small_run.items() if not key.startswith("options")}
     config = load_config("custom", kept | overrides)
     config.method = light_method()

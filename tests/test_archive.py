@@ -1,10 +1,13 @@
 """UCR and UEA sets, from a loopback server that answers as Zenodo does."""
 
 import hashlib
+import io
 import json
+import zipfile
 
 import numpy as np
 import pytest
+from aeon.datasets import load_japanese_vowels
 
 from tscil_jax import InputError
 from tscil_jax.data.archive import load_archived, published_sets
@@ -18,11 +21,17 @@ def ts_file(channel, size):
     return HEADER + "".join(f"{channel},{row},0.5:{1 + row % 2}\n" for row in range(size))
 
 
-def publish(server, name, train, test):
-    entries = []
-    for file, text in ((f"{name}_TRAIN.ts", train), (f"{name}_TEST.ts", test)):
-        server.files[f"/{file}"] = text.encode()
-        checksum = f"md5:{hashlib.md5(text.encode()).hexdigest()}"
+def publish(server, name, train, test, folder=None):
+    """With a `folder`, the record is one zip archive that has the files in there."""
+    entries, files = [], {f"{name}_TRAIN.ts": train.encode(), f"{name}_TEST.ts": test.encode()}
+    if folder is not None:
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as zipped:
+            for file, body in (files | {f"{name}_eq_TRAIN.ts": b"other"}).items():
+                zipped.writestr(folder + file, body)
+        files = {f"{name}.zip": packed.getvalue()}
+    for file, body in files.items():
+        server.files[f"/{file}"] = body
+        checksum = f"md5:{hashlib.md5(body).hexdigest()}"
         entries.append(
             {"key": file, "checksum": checksum, "links": {"self": f"{server.url}/{file}"}}
         )
@@ -41,7 +50,7 @@ def test_uwave_is_downloaded_once_and_stacked(archive, monkeypatch):
     assert dataset.test.x[5].tolist() == [[0, 5, 0.5], [1, 5, 0.5], [2, 5, 0.5]]
     assert dataset.train.y[:3].tolist() == [1, 2, 1]
     archive.files.clear()
-    monkeypatch.delattr("aeon.datasets.load_from_ts_file")
+    monkeypatch.delattr("tscil_jax.data.archive.read")
     assert load_archived("uwave").describe() == dataset.describe()
     moved = (data_folder() / "uwave").rename(data_folder() / "elsewhere")
     assert load_archived("uwave", moved).describe() == dataset.describe()
@@ -58,6 +67,36 @@ def test_any_set_loads_by_name_with_gaps_unequal_lengths_and_words_for_labels(ar
     )
     assert dataset.train.y.tolist() == ["up", "down"]
     assert (data_folder() / "Epilepsy" / "Epilepsy_TRAIN.ts").read_text() == text
+
+
+@pytest.mark.parametrize("name", ["OSULeaf", "ACSF1"])
+@pytest.mark.parametrize("folder", [None, "", "inner/"])
+def test_a_record_may_hold_loose_files_or_one_archive(archive, name, folder):
+    publish(archive, name, ts_file(0, 4), ts_file(0, 9), folder)
+    dataset = load_archived(name.lower())
+    assert (len(dataset.train.y), len(dataset.test.y)) == (4, 9)
+    kept = sorted(file.name for file in (data_folder() / name).iterdir())
+    assert kept == [f"{name}_TEST.ts", f"{name}_TRAIN.ts"]
+    assert len(archive.requests) == len(set(archive.requests))
+
+
+def test_a_busy_server_and_a_broken_connection_are_tried_again(archive, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("tscil_jax.data.download.time.sleep", pauses.append)
+    publish(archive, "Adiac", ts_file(0, 4), ts_file(0, 9))
+    archive.troubles[f"/api/records/{published_sets()['Adiac']}"] = [429, 503]
+    archive.troubles["/Adiac_TEST.ts"] = ["cut", 502]
+    assert len(load_archived("adiac").test.y) == 9
+    assert pauses == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("status", "tries"), [(503, 3), (404, 1)])
+def test_tries_come_to_an_end(archive, status, tries):
+    publish(archive, "Adiac", ts_file(0, 4), ts_file(0, 9))
+    archive.troubles["/Adiac_TEST.ts"] = [status] * 9
+    with pytest.raises(InputError, match=f"(?s){status}.*TSCIL_DATA"):
+        load_archived("adiac")
+    assert archive.requests.count("/Adiac_TEST.ts") == tries
 
 
 def test_blank_lines_and_windows_habits_change_nothing(archive):
@@ -114,11 +153,9 @@ def test_a_malformed_row_is_named_with_its_line(archive, row, cause):
 
 
 def test_sets_that_aeon_ships_need_no_download_and_are_aeons(archive):
-    from aeon.datasets import load_japanese_vowels
-
-    dataset = load_archived("osuleaf")
-    assert (dataset.train.x.shape, dataset.classes.tolist()) == ((200, 1, 427), [1, 2, 3, 4, 5, 6])
-    x, y = load_archived("japanesevowels").test
+    dataset = load_archived("japanesevowels")
+    assert (dataset.train.x.shape[:2], dataset.classes.tolist()) == ((270, 12), [*range(1, 10)])
+    x, y = dataset.test
     series, labels = load_japanese_vowels("test")
     assert y.tolist() == labels.astype(int).tolist()
     for ours, theirs in zip(x, series, strict=True):

@@ -181,7 +181,8 @@ def test_the_written_out_gradients_are_those_of_the_plain_formulas():
             return value, *pull(seeded.normal("cotangent", value.shape))
 
         found, expected = (jax.jit(with_gradients, static_argnums=0)(f) for f in (ours, plain))
-        assert max(map(relative_error, map(np.ravel, found), map(np.ravel, expected))) < tolerance
+        errors = map(relative_error, map(np.ravel, found), map(np.ravel, expected), strict=True)
+        assert max(errors) < tolerance
 
 
 def test_a_batch_in_two_halves_gives_the_same_features(backbone, monkeypatch):

@@ -1,6 +1,5 @@
 """The four sensor benchmarks, from an archive on the loopback server to arrays."""
 
-import dataclasses
 import functools
 import hashlib
 import logging
@@ -26,8 +25,7 @@ published = functools.cache(publishers.published)
 def serve(archive, monkeypatch):
     def call(name):
         archive.files[f"/{name}.zip"] = body = published(name)
-        benchmark = dataclasses.replace(BENCHMARKS[name], sha256=hashlib.sha256(body).hexdigest())
-        monkeypatch.setitem(BENCHMARKS, name, benchmark)
+        monkeypatch.setitem(vars(BENCHMARKS[name]), "sha256", hashlib.sha256(body).hexdigest())
         return name
 
     return call

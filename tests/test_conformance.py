@@ -5,7 +5,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tscil_jax import InputError, StageError, check_stage, stages
+from tests.samples import waves
+from tscil_jax import (
+    IncrementalClassifier,
+    InputError,
+    StageError,
+    check_stage,
+    configurable,
+    features,
+    logits,
+    methods,
+    stages,
+)
 from tscil_jax.methods import Method
 
 HOST = Method("host", stages.add_head_rows())
@@ -108,3 +119,51 @@ def test_what_cannot_be_checked_is_refused():
         check_stage(stages.one_shot("mine", lambda context, key: {}, reads=("unheard_of",)))
     with pytest.raises(InputError, match="put a loss inside a training stage"):
         check_stage(stages.distill())
+
+
+@pytest.mark.parametrize("hint", ["Missing", "Missing.inner[int]", "'Text' | None", "int.nothing"])
+def test_annotations_need_not_be_evaluable(hint):
+    code = f"""
+@configurable
+def scaled(gain: {hint} = 1.0) -> {hint}:
+    def scale(context: {hint}, key: {hint}):
+        return {{"head": gain * context["head"]}}
+
+    return stages.one_shot("scaled", scale, reads=("head",), writes=("head",))
+"""
+    exec(code, namespace := {"configurable": configurable, "stages": stages})
+    assert repr(namespace["scaled"]().configure({"scaled": {"gain": 2}})) == "scaled(gain=2)"
+
+
+def test_a_method_runs_whose_every_function_has_such_an_annotation():
+    def init(backbone: Missing, key: Missing):  # noqa: F821
+        return {"gain": jnp.ones(())}
+
+    def apply(backbone: Missing, params, x, pooling):  # noqa: F821
+        return params["gain"] * x[:, 0, :4]
+
+    def score(head: Missing, rows):  # noqa: F821
+        return rows @ head.T
+
+    def loss(context: Missing, examples):  # noqa: F821
+        return examples.features.sum(axis=1)
+
+    def finish(context: Missing, key):  # noqa: F821
+        return {"head": context["head"] + 1}
+
+    tune = stages.train(
+        "tune",
+        stages.Loss("loss", function=loss),
+        feed=stages.through_backbone,
+        trains=("params",),
+        optimiser=stages.one_cycle_sgd(0.1, 0.9),
+    )
+    last = stages.one_shot("last", finish, reads=("head",), writes=("head",))
+    mine = methods.Method(
+        "mine",
+        stages.chain(stages.add_head_rows(), tune, last),
+        features.Features("first", init=init, apply=apply, uses_backbone=False),
+        logits.Logits("product", apply=score),
+    )
+    x, y = waves(2, classes=2)
+    assert IncrementalClassifier(mine).fit(x, y).predict_proba(x).shape == (4, 2)

@@ -67,7 +67,7 @@ def test_commands_are_understood(command, capsys):
 
 def test_the_quickstart_runs(capsys):
     main(["run", "--config=quickstart", "--config.seeds=0", "--config.epochs=1"])
-    assert "ptms_tscil on osuleaf" in capsys.readouterr().out
+    assert "ptms_tscil on japanesevowels" in capsys.readouterr().out
 
 
 def row_of(name, page):

@@ -16,7 +16,6 @@ from tscil_jax import IncrementalClassifier, InputError, Task, methods, read_rec
 from tscil_jax.classifier import blueprint
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.classifier.lengths import by_length
-from tscil_jax.data.recordings import from_arrays
 
 X, Y = waves(10)
 UNSEEN, TRUTH = waves(4, seed=1)
@@ -108,9 +107,8 @@ def test_so_it_does_where_classes_differ_by_little_more_than_rounding():
     noise = np.random.default_rng(0).normal(0, 0.01, (2, 30, 2, 48))
     train, between = 1000 + noise + np.arange(30)[:, None, None] % 3 + [[[[0]]], [[[0.4]]]]
     clf = light().fit(train, np.arange(30) % 3)
-    hurried = clf.learner_.probabilities(from_arrays(between), once=True)
     alone = np.vstack([clf.predict_proba(one[None]) for one in between])
-    np.testing.assert_allclose([hurried, alone], [clf.predict_proba(between)] * 2, atol=1e-4)
+    np.testing.assert_allclose(alone, clf.predict_proba(between), atol=1e-4)
 
 
 @pytest.mark.parametrize("count", [30, 30_000])

@@ -59,10 +59,10 @@ SAVED = {
     "with tabs": lambda f: f.to_csv(index=False, sep="\t"),
     "all quoted": lambda f: f.to_csv(index=False, quoting=1),
     "on Windows": lambda f: "\ufeff" + f.to_csv(index=False, lineterminator="\r\n"),
-    "with blank rows": lambda f: f.to_csv(index=False, lineterminator="\n\n \n,,,\n"),
+    "with blank rows": lambda f: f.to_csv(index=False).replace("\n", "\n\n \n,,,\n"),
     "under a title": lambda f: "Trial 3, left wrist\nDate,2024\n\n" + f.to_csv(index=False),
     "in capitals": lambda f: f.rename(columns=lambda name: f" {name.upper()}").to_csv(index=False),
-    "with a last separator": lambda f: f.to_csv(index=False, lineterminator=",\n"),
+    "with a last separator": lambda f: f.to_csv(index=False).replace("\n", ",\n"),
 }
 
 

@@ -2,15 +2,24 @@
 
 import contextlib
 import hashlib
+import lzma
 import os
 import re
 import uuid
+import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from compression import zstd
 from pathlib import Path
 
 import numpy as np
 import platformdirs
+
+DAMAGED = (
+    *(ValueError, EOFError, RuntimeError, OSError),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError),
+)
+"""What unpacking raises on damage. Each codec has its own error, and bzip2's is an OSError."""
 
 
 def cache_folder() -> Path:

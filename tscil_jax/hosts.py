@@ -7,18 +7,16 @@ and the first alone writes. In a process that has not joined others, nothing her
 import functools
 import re
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import numpy as np
+lazy import jax
+lazy from jax.experimental import multihost_utils
 
 from tscil_jax.errors import InputError, check_count
 
 # Kept here, so that reports can use this module without importing JAX.
 _count, _number = 1, 0
 _inside_write = False
-
-_Number = TypeVar("_Number", int, bool)
-_Arguments = ParamSpec("_Arguments")
 
 
 def join_hosts(coordinator: str, processes: int, process: int) -> None:
@@ -31,8 +29,6 @@ def join_hosts(coordinator: str, processes: int, process: int) -> None:
         processes: How many there are.
         process: This one's number, from 0.
     """
-    import jax
-
     global _count, _number
     if not re.fullmatch(r"\S+:\d{1,5}", str(coordinator)):
         raise InputError(f"The coordinator must be given as HOST:PORT, not {coordinator!r}.")
@@ -59,20 +55,18 @@ def is_first() -> bool:
     return _number == 0
 
 
-def agree(value: _Number) -> _Number:
+def agree[Number: (int, bool)](value: Number) -> Number:
     """Returns the first process's value. All must call it, and it waits for all."""
     if count() == 1:
         return value
-    from jax.experimental import multihost_utils
-
     return type(value)(multihost_utils.process_allgather(np.int32(value))[0])
 
 
-def by_the_first(write: Callable[_Arguments, object]) -> Callable[_Arguments, None]:
+def by_the_first[**Arguments](write: Callable[Arguments, object]) -> Callable[Arguments, None]:
     """Makes only the first process call a function that writes, while none of the others reads."""
 
     @functools.wraps(write)
-    def once(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+    def once(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         global _inside_write
         if count() == 1 or _inside_write:
             write(*args, **kwargs)

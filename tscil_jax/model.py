@@ -1,6 +1,5 @@
 """A method's two functions, bound to a backbone: series to features, and features to logits."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -150,15 +149,13 @@ class Model(struct.PyTreeNode):
         x: Float[np.ndarray, "samples channels time"],
         most: int = EMBED_ROWS,
         *,
-        hurry: bool = False,
         on_rows: Callable[[int], None] = lambda rows: None,
     ) -> Float[np.ndarray, "samples features"]:
         """Embeds any number of series from the host, `most` at a time or as many as suit.
 
-        In a `hurry`, it compiles in a third of the time, to code that is five times slower.
         `on_rows` is told how many more are done.
         """
-        blocks = functools.partial(_hurried_blocks() if hurry else _blocks, self, params)
+        blocks = functools.partial(_blocks, self, params)
         return map_batches(blocks, x, self.batch_size(x.shape, most), on_rows)
 
     def logits(
@@ -185,7 +182,8 @@ class Model(struct.PyTreeNode):
             return [block.shape[-1] for block in _blocks.eval_shape(self, params, batch)]
 
 
-def _blocks_of(model: Model, params: PyTree, x: Array) -> list[Array]:
+@jax.jit
+def _blocks(model: Model, params: PyTree, x: Array) -> list[Array]:
     with jax.default_matmul_precision("highest"):
         if model.embedding.blocks is None:
             return devices.gather([model.features(params, x)])
@@ -193,25 +191,7 @@ def _blocks_of(model: Model, params: PyTree, x: Array) -> list[Array]:
         return devices.gather(blocks)
 
 
-_blocks = jax.jit(_blocks_of)
-
-
 @jax.jit
 def _logits(model: Model, head: PyTree, features: Array) -> Array:
     with jax.default_matmul_precision("highest"):
         return devices.gather(model.logits(head, features))
-
-
-@functools.cache
-def _hurried_blocks() -> Callable[..., list[Array]]:
-    options: dict[str, Any] = {
-        "xla_backend_optimization_level": 0,
-        "xla_cpu_use_fusion_emitters": False,
-    }
-    # These change only how long things take, and XLA's releases add and drop such options.
-    while options and jax.default_backend() == "cpu":
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: 0).lower().compile(options)
-            return jax.jit(_blocks_of, compiler_options=options)
-        options.popitem()
-    return _blocks

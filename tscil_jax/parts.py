@@ -1,19 +1,21 @@
 """Named parts that remember how they were built, so that their options can be read and changed."""
 
+import annotationlib
 import copy
 import dataclasses
 import functools
 import inspect
+import types
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from tscil_jax.errors import InputError, suggest
 
-_Change = Callable[["Part"], tuple["Part", ...]]
+type _Change = Callable[[Part], tuple[Part, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Recipe:
 
     def build(self, **changes: Any) -> Any:
         """Calls the factory again with some arguments changed."""
-        call = inspect.BoundArguments(inspect.signature(self.factory), self.arguments | changes)
+        call = inspect.BoundArguments(_signature(self.factory), self.arguments | changes)
         return self.factory(*call.args, **call.kwargs)
 
 
@@ -42,7 +44,7 @@ class Part:
         """The factory's arguments that default to a number, a flag or a word."""
         if self.recipe is None:
             return {}
-        parameters = inspect.signature(self.recipe.factory).parameters
+        parameters = _signature(self.recipe.factory).parameters
         return {
             name: value
             for name, value in self.recipe.arguments.items()
@@ -50,7 +52,7 @@ class Part:
         }
 
     @property
-    def parts(self) -> tuple["Part", ...]:
+    def parts(self) -> tuple[Part, ...]:
         """The parts directly inside this one: those its factory took as `*args`."""
         name = self._variadic()
         given = self.recipe.arguments[name] if self.recipe and name else ()
@@ -61,7 +63,7 @@ class Part:
         name = self._variadic()
         return self._rebuilt({name: parts} if name else {})
 
-    def walk(self) -> Iterator["Part"]:
+    def walk(self) -> Iterator[Part]:
         """Yields this part and everything inside it, in order."""
         yield self
         for part in self.parts:
@@ -87,15 +89,15 @@ class Part:
         """Returns a copy without the named stages or losses."""
         return self._splice(names, lambda part: ())
 
-    def replace(self, name: str, *parts: "Part") -> Self:
+    def replace(self, name: str, *parts: Part) -> Self:
         """Returns a copy with `parts` where the named part stood."""
         return self._splice((name,), lambda part: parts)
 
-    def insert_before(self, name: str, *parts: "Part") -> Self:
+    def insert_before(self, name: str, *parts: Part) -> Self:
         """Returns a copy with `parts` just before the named stage or loss."""
         return self._splice((name,), lambda part: (*parts, part))
 
-    def insert_after(self, name: str, *parts: "Part") -> Self:
+    def insert_after(self, name: str, *parts: Part) -> Self:
         """Returns a copy with `parts` just after the named stage or loss."""
         return self._splice((name,), lambda part: (part, *parts))
 
@@ -104,7 +106,7 @@ class Part:
         return f"{self.name}({', '.join(arguments)})"
 
     def _variadic(self) -> str | None:
-        parameters = inspect.signature(self.recipe.factory).parameters if self.recipe else {}
+        parameters = _signature(self.recipe.factory).parameters if self.recipe else {}
         return next((k for k, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
 
     def _check_names(self, *names: str, inside: bool = False) -> None:
@@ -162,19 +164,25 @@ def _kind(value: object) -> str:
     return "a number" if isinstance(value, int | float) else f"a {type(value).__name__}"
 
 
-_Arguments = ParamSpec("_Arguments")
-_Built = TypeVar("_Built", bound=Part)
+def _signature(factory: Callable[..., Any]) -> inspect.Signature:
+    """Leaves annotations out: a user's may name what only a type checker knows, and so raise."""
+    if isinstance(bare := inspect.unwrap(factory), types.FunctionType):
+        defaults = bare.__defaults__, bare.__closure__, bare.__kwdefaults__
+        factory = types.FunctionType(bare.__code__, {}, None, *defaults)
+    return inspect.signature(factory, annotation_format=annotationlib.Format.FORWARDREF)
 
 
-def configurable(factory: Callable[_Arguments, _Built]) -> Callable[_Arguments, _Built]:
+def configurable[**Arguments, Built: Part](
+    factory: Callable[Arguments, Built],
+) -> Callable[Arguments, Built]:
     """Makes a factory's arguments into options of the part it returns.
 
     They are then printed, saved with results and set by `--config.options.PART.OPTION=VALUE`.
     """
 
     @functools.wraps(factory)
-    def build(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Built:
-        call = inspect.signature(factory).bind(*args, **kwargs)
+    def build(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Built:
+        call = _signature(factory).bind(*args, **kwargs)
         call.apply_defaults()
         try:
             part = factory(*args, **kwargs)

@@ -12,7 +12,7 @@ from tscil_jax.batching import bucket, pad_rows
 from tscil_jax.errors import InputError
 from tscil_jax.model import Model
 
-Slots = dict[str, PyTree]
+type Slots = dict[str, PyTree]
 """Named values, each an array or dicts, lists and tuples of arrays."""
 
 
@@ -91,7 +91,7 @@ class Task(struct.PyTreeNode):
         old_classes: int,
         classes: int = 1,
         class_size: float | None = None,
-    ) -> "Task":
+    ) -> Task:
         """Pads a task's samples.
 
         Args:

@@ -10,8 +10,8 @@ from jaxtyping import Array, Float
 
 from tscil_jax.backbones.dense import as_it_lies
 
-Heads = Float[Array, "rows tokens heads width"]
-Scores = Float[Array, "rows heads key query"]
+type Heads = Float[Array, "rows tokens heads width"]
+type Scores = Float[Array, "rows heads key query"]
 
 
 @jax.custom_vjp

@@ -110,5 +110,5 @@ class Absent(Untrained):
         """Accepts every length."""
 
 
-WEIGHTLESS = {CNN: Untrained, NONE: Absent}
+WEIGHTLESS = frozendict({CNN: Untrained, NONE: Absent})
 """What stands for each backbone that has no checkpoint, given the number of channels."""

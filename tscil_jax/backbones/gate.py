@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-Hidden = Float[Array, "tokens hidden"]
+type Hidden = Float[Array, "tokens hidden"]
 
 
 def gate(opening: Hidden, value: Hidden, *, rounded: bool) -> Hidden:

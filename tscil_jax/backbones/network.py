@@ -12,11 +12,13 @@ from tscil_jax.backbones.moment import MomentFrontEnd
 from tscil_jax.backbones.t5 import Begun, Encoder, Hook, T5Shape
 from tscil_jax.errors import InputError, check_choice, check_count, check_number
 
-FLAN_SHAPES = {
-    "google/flan-t5-small": T5Shape(width=512, hidden=1024, layers=8, heads=6, gated=True),
-    "google/flan-t5-base": T5Shape(width=768, hidden=2048, layers=12, heads=12, gated=True),
-    "google/flan-t5-large": T5Shape(width=1024, hidden=2816, layers=24, heads=16, gated=True),
-}
+FLAN_SHAPES = frozendict(
+    {
+        "google/flan-t5-small": T5Shape(width=512, hidden=1024, layers=8, heads=6, gated=True),
+        "google/flan-t5-base": T5Shape(width=768, hidden=2048, layers=12, heads=12, gated=True),
+        "google/flan-t5-large": T5Shape(width=1024, hidden=2816, layers=24, heads=16, gated=True),
+    }
+)
 """MOMENT's three shapes, for copies of its config that only name a `transformer_backbone`."""
 
 

@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+lazy import huggingface_hub
+
 from tscil_jax.backbones import BOLT_TINY, CNN
 from tscil_jax.errors import InputError
 
@@ -67,8 +69,6 @@ def locate(source: str | os.PathLike[str]) -> Source:
 
 
 def _fetch(name: str, repo: str, file: str, revision: str | None) -> Path:
-    import huggingface_hub
-
     try:
         cached = huggingface_hub.try_to_load_from_cache(repo, file, revision=revision)
         if isinstance(cached, str):

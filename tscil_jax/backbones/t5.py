@@ -15,7 +15,7 @@ from tscil_jax.backbones.dense import Dense
 from tscil_jax.backbones.gate import gate
 from tscil_jax.backbones.scale_shift import modulate
 
-Hook = Callable[[int, Float[Array, "tokens width"]], Float[Array, "tokens width"]]
+type Hook = Callable[[int, Float[Array, "tokens width"]], Float[Array, "tokens width"]]
 """Takes a block's number and its residual stream; the result is added beside the feed-forward."""
 
 

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
+lazy import torch
+lazy from chronos import ChronosBoltPipeline
+lazy from momentfm import MOMENTPipeline
 
 from tscil_jax.backbones.backbone import load_backbone
 from tscil_jax.backbones.moment import MomentFrontEnd
@@ -17,9 +20,6 @@ def moment_reference(
     folder: Path, x: Float[np.ndarray, "samples channels time"], observed: np.ndarray | None = None
 ) -> Float[np.ndarray, "samples width"]:
     """Embeds with `momentfm`. `observed` is its (samples, time) input mask."""
-    import torch
-    from momentfm import MOMENTPipeline
-
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         model = MOMENTPipeline.from_pretrained(folder).float().eval()
         mask = None if observed is None else torch.tensor(observed, dtype=torch.float32)
@@ -30,9 +30,6 @@ def bolt_reference(
     folder: Path, x: Float[np.ndarray, "samples channels time"]
 ) -> Float[np.ndarray, "samples width"]:
     """Embeds with `chronos-forecasting`, averaging the attended tokens and then the channels."""
-    import torch
-    from chronos import ChronosBoltPipeline
-
     with torch.no_grad():
         model = ChronosBoltPipeline.from_pretrained(folder).model.float().eval()
         tokens, _, _, attended = model.encode(torch.tensor(x).flatten(0, 1))

@@ -6,24 +6,29 @@ our own factories are ever called. A part of the user's is described, and they s
 
 import functools
 import json
-import sys
+import logging
 from typing import Any
 
-from tscil_jax import features, logits, stages
+from tscil_jax import digests, features, logits, stages
 from tscil_jax.errors import InputError
 from tscil_jax.methods import Method
 from tscil_jax.model import Features, Logits
 from tscil_jax.parts import Part
+lazy from tscil_jax.methods.fingerprint import code_of
 
-Blueprint = dict[str, Any]
+type Blueprint = dict[str, Any]
 
-_FACTORIES = {
-    f"{module.__name__.rpartition('.')[2]}.{name}": getattr(module, name)
-    for module in (features, logits, stages)
-    for name in module.__all__
-    if hasattr(getattr(module, name), "__wrapped__")
-}
-_NAMES = {factory: name for name, factory in _FACTORIES.items()}
+_FACTORIES = frozendict(
+    {
+        f"{module.__name__.rpartition('.')[2]}.{name}": getattr(module, name)
+        for module in (features, logits, stages)
+        for name in module.__all__
+        if hasattr(getattr(module, name), "__wrapped__")
+    }
+)
+_NAMES = frozendict({factory: name for name, factory in _FACTORIES.items()})
+
+_log = logging.getLogger(__name__)
 
 
 def describe(method: Method) -> Blueprint:
@@ -36,9 +41,7 @@ def describe(method: Method) -> Blueprint:
         "stages": [*map(_describe, method.chain.stages)],
     }
     if own_parts(blueprint):
-        from tscil_jax.methods.fingerprint import fingerprints
-
-        blueprint["code"] = {sys.implementation.cache_tag: fingerprints(method)}
+        blueprint["code"] = code_of(method)
     return json.loads(json.dumps(blueprint))
 
 
@@ -63,18 +66,24 @@ def build_scoring(blueprint: Blueprint) -> tuple[Features, Logits]:
     return _shared(json.dumps(blueprint["features"])), _shared(json.dumps(blueprint["logits"]))
 
 
-def check_same(blueprint: Blueprint, method: Method) -> None:
-    """Refuses a method other than the blueprint's. Code is compared under one Python version."""
+def check_same(blueprint: Blueprint, method: Method) -> Blueprint:
+    """Refuses a method other than the blueprint's.
+
+    Returns:
+        The blueprint, which now also has the digests that this Python takes.
+    """
     given = describe(method)
-    codes = [each.get("code", {}).get(sys.implementation.cache_tag) for each in (blueprint, given)]
+    codes = blueprint.get("code", {}), given.get("code", {})
+    verdict = digests.compare(*codes)
     changed = [key for key in ("features", "logits", "stages") if given[key] != blueprint[key]]
-    if not changed and all(codes):
-        changed = [f"code of {name}" for name in codes[0] if codes[0][name] != codes[1][name]]
-    if changed:
+    if changed := changed or [f"code of {name}" for name in verdict.changed]:
         raise InputError(
             f"The model was learned by {blueprint['name']}, and the method given differs in its "
             f"{' and '.join(changed)}. Pass the method as it was."
         )
+    if verdict.unchecked:
+        _log.warning(digests.adoption_notice("The model", verdict.unchecked))
+    return blueprint | {"code": digests.merged(*codes)} if any(codes) else blueprint
 
 
 def _describe(part: Part) -> Blueprint:

@@ -74,7 +74,7 @@ class Card:
         return vars(self) | {"sensor": vars(self.sensor), "classes": classes, "history": history}
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Card":
+    def from_json(cls, record: dict[str, Any]) -> Card:
         """Undoes `to_json`."""
         sensor, classes = record["sensor"], record["classes"]
         parsed: dict[str, Any] = {

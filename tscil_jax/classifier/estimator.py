@@ -24,7 +24,7 @@ from tscil_jax.errors import InputError, as_text
 from tscil_jax.methods import METHODS, Method, as_method
 from tscil_jax.stages import Stage
 
-_Path = str | os.PathLike[str]
+type _Path = str | os.PathLike[str]
 
 
 class IncrementalClassifier(ClassifierMixin, BaseEstimator):

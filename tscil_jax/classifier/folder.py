@@ -19,9 +19,11 @@ import safetensors.numpy
 
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.history import learned
+from tscil_jax.digests import Code, merged
 from tscil_jax.errors import InputError, as_text
 from tscil_jax.files import checksum, replacing
 from tscil_jax.packing import pack, unpack
+from tscil_jax.records import read_record, write_record
 
 FORMAT_VERSION = 1
 
@@ -37,6 +39,7 @@ class ModelFolder:
         self.path = Path(as_text("path", path)).expanduser()
         self.file = self.path / "classifier.safetensors"
         self.backbone = self.path / "backbone"
+        self._code = self.path / "code.json"
 
     def read(self, slots: Collection[str] | None = None) -> tuple[Card, dict[str, Any]]:
         """Returns the card and the named slots, by default all of them."""
@@ -59,6 +62,7 @@ class ModelFolder:
                         if checksum(arrays) != slot["checksum"]:
                             raise ValueError(f"the checksum of its slot {name} does not match")
                         kept[name] = unpack(slot["tree"], arrays)
+            self._add_noted_code(record["card"]["method"])
             return Card.from_json(record["card"]), kept
         except InputError:
             raise
@@ -67,6 +71,17 @@ class ModelFolder:
                 f"{self.file} is damaged, or is not a model of ours: {error}. Copy it again, or "
                 "restore it from a backup."
             ) from error
+
+    def note_code(self, code: Code) -> None:
+        """Keeps digests that a new Python took beside the model, which opening must not change."""
+        with contextlib.suppress(OSError):  # A read-only model still opens.
+            write_record(self._code, {"code": code})
+
+    def _add_noted_code(self, method: dict[str, Any]) -> None:
+        noted = (read_record(self._code) or {}).get("code", {})
+        # A note that lacks the model's own digests is of a model that was here before.
+        if "code" in method and merged(noted, method["code"]) == noted:
+            method["code"] = noted
 
     def check_writable(self) -> None:
         """Refuses a place where a model cannot or should not go."""

@@ -26,7 +26,7 @@ from tscil_jax.model import Model
 from tscil_jax.stages import Driver, Snapshot
 from tscil_jax.state import State, Task
 
-OnShare = Callable[[float], None]
+type OnShare = Callable[[float], None]
 """Is told how much of a job is done, from 0 to 1."""
 
 _ROWS_PER_TASK = 2048
@@ -72,7 +72,7 @@ class Learner:
         options: Any = None,
         pooling: str = "concat",
         seed: int = 0,
-    ) -> "Learner":
+    ) -> Learner:
         """Returns a learner that knows nothing yet, for series like the `first`."""
         check_count("The seed", seed, least=0, most=2**32 - 1)
         source = as_text("backbone", backbone)
@@ -97,7 +97,7 @@ class Learner:
         batches: Sequence[Recordings],
         on_repeat: Callable[[Recordings, int], None],
         on_share: OnShare = lambda share: None,
-    ) -> "Learner":
+    ) -> Learner:
         """Returns the learner after one more round of labelled batches.
 
         Args:
@@ -149,13 +149,10 @@ class Learner:
         return dataclasses.replace(self, card=dataclasses.replace(card, tasks=number), state=state)
 
     def probabilities(
-        self, recordings: Recordings, on_share: OnShare = lambda share: None, *, once: bool = False
+        self, recordings: Recordings, on_share: OnShare = lambda share: None
     ) -> Float[np.ndarray, "samples classes"]:
-        """Returns each series' probabilities, over the classes in order of arrival.
-
-        With `once`, the process will predict nothing else, so a small job is compiled in a hurry.
-        """
-        result = self._predictor(self._series_of(recordings), on_share, once)
+        """Returns each series' probabilities, over the classes in order of arrival."""
+        result = self._predictor(self._series_of(recordings), on_share)
         if (broken := np.isnan(result).any(axis=1)).any():
             name = recordings.ids[int(broken.argmax())]
             raise NonFiniteError(

@@ -1,9 +1,9 @@
 """Probabilities that do not depend on which other series are predicted with them.
 
 The plain way embeds a series in a full batch of its own padded length, so it always meets the same
-code. Small jobs take shortcuts: a batch of one, a longer neighbour's length, or a hurried
-compilation. Those round differently, which is harmless unless classes differ by little more than
-rounding, as levels of 1000 and 1001 do. Series whose outcome is that delicate go the plain way.
+code. Small jobs take shortcuts: a batch of one, or a longer neighbour's length. Those round
+differently, which is harmless unless classes differ by little more than rounding, as levels of 1000
+and 1001 do. Series whose outcome is that delicate go the plain way.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ from tscil_jax.data.recordings import Series, stack
 from tscil_jax.model import EMBED_ROWS, Model
 
 _ROWS_AT_ONCE = 512
-_FEW_SERIES, _FEW_VALUES = 3, 2**17
+_FEW_SERIES = 3
 _ROUNDING, _TOLERANCE = 4e-6, 3e-5
 """The share by which other code may move a feature, and what that may do to a probability."""
 
@@ -42,18 +42,17 @@ class Predictor:
     length: int
 
     def __call__(
-        self, series: Sequence[Series], on_share: Callable[[float], None], once: bool
+        self, series: Sequence[Series], on_share: Callable[[float], None]
     ) -> Float[np.ndarray, "samples classes"]:
-        """Returns the probabilities. With `once`, the process will predict nothing else."""
+        """Returns the probabilities."""
         most = 1 if len(series) <= _FEW_SERIES else EMBED_ROWS
-        hurry = once and len(series) * max(one.size for one in series) < _FEW_VALUES
         result, delicate, done = np.empty((len(series), self.classes)), list[int](), 0
         for time, rows in by_length(series, self.length, _ROWS_AT_ONCE):
             x = stack([series[row] for row in rows], time)
-            features = self.model.embed(self.params, x, most, hurry=hurry)
+            features = self.model.embed(self.params, x, most)
             result[rows] = self._softmax(features)
             own = np.array([padded_length(series[row].shape[1], self.length) for row in rows])
-            if (shortcut := (own != time) | hurry | (most == 1)).any():
+            if (shortcut := (own != time) | (most == 1)).any():
                 moved = self._softmax(features[shortcut] * _jitter(features.shape[1]))
                 change = np.abs(moved - result[rows[shortcut]]).max(axis=(0, 2))
                 delicate += rows[shortcut][change > _TOLERANCE].tolist()

@@ -19,7 +19,7 @@ from tscil_jax.state import State
 
 _FOR_PREDICTION = ("params", "head")
 
-Source = str | os.PathLike[str] | None
+type Source = str | os.PathLike[str] | None
 
 
 def check_storable(learner: Learner) -> None:
@@ -67,7 +67,11 @@ def load(
     card, slots = folder.read(None if for_learning else _FOR_PREDICTION)
     if backbone is None and card.exported and card.backbone["source"] not in (CNN, NONE):
         backbone = folder.backbone
-    return restore(card, slots, method, backbone, for_learning=for_learning and not card.exported)
+    learns = for_learning and not card.exported
+    learner = restore(card, slots, method, backbone, for_learning=learns)
+    if learner.card.method != card.method:
+        folder.note_code(learner.card.method["code"])
+    return learner
 
 
 def restore(
@@ -76,7 +80,7 @@ def restore(
     """Binds a card and its slots to their method and weights."""
     if method is not None:
         method = as_method(method, card.backbone["source"])
-        blueprint.check_same(card.method, method)
+        card = dataclasses.replace(card, method=blueprint.check_same(card.method, method))
     elif own := blueprint.own_parts(card.method, for_learning=for_learning):
         raise InputError(
             f"The model's method has code of your own, {own[0]}, which is never stored. Open it in "

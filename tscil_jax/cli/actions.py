@@ -25,6 +25,8 @@ from tscil_jax.errors import InputError
 from tscil_jax.progress import Progress
 from tscil_jax.reports.labels import printable
 from tscil_jax.reports.spreadsheet import write_csv
+lazy from tscil_jax.experiment.config import parse_value
+lazy from tscil_jax.reports import canvas
 
 _PICTURES = (".png", ".pdf", ".svg")
 
@@ -112,8 +114,6 @@ def _check_settings(card: Card, arguments: argparse.Namespace) -> None:
 def _options(given: Sequence[str]) -> dict[str, dict[str, Any]]:
     if not given:
         return {}
-    from tscil_jax.experiment.config import parse_value
-
     options: dict[str, dict[str, Any]] = {}
     for text in given:
         key, _, value = text.partition("=")
@@ -132,7 +132,7 @@ def predict(arguments: argparse.Namespace) -> None:
     card = learner.card
     batch = read(arguments.file, _reading(arguments, card), card.sensor, labelled=False)
     with _progress("predicting") as on_share:
-        probabilities = learner.probabilities(batch, on_share, once=True)
+        probabilities = learner.probabilities(batch, on_share)
     order = card.classes.argsort()
     labels, probabilities = [*map(plain, card.classes[order])], probabilities[:, order]
     spans: Any = batch.spans or itertools.repeat((), len(batch))
@@ -174,15 +174,11 @@ def evaluate(arguments: argparse.Namespace) -> None:
     counts = np.zeros((len(card.classes),) * 2, int)
     for batch, y in zip(batches, truths, strict=True):
         with _progress("predicting") as on_share:
-            predicted = learner.probabilities(batch, on_share, once=len(batches) == 1).argmax(
-                axis=1
-            )
+            predicted = learner.probabilities(batch, on_share).argmax(axis=1)
         np.add.at(counts, (y, predicted), 1)
     order = card.classes.argsort()
     counts, names = counts[np.ix_(order, order)], card.classes[order]
     if picture:
-        from tscil_jax.reports import canvas
-
         files = ", ".join(Path(batch.source).name for batch in batches[:5])
         caption = f"{card.method['name']}, backbone {card.backbone['source']}, seed {card.seed}"
         title = f"Confusion (% of each class) on {files}" + ", ..." * (len(batches) > 5)

@@ -8,6 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from tscil_jax.errors import InputError
+lazy from tscil_jax.backbones.source import BackboneError
+lazy from tscil_jax.experiment.cells import plan
+lazy from tscil_jax.experiment.config import load_config
+lazy from tscil_jax.experiment.runner import run
+lazy from tscil_jax.experiment.settings import config_grid, resolve_method
+lazy from tscil_jax.experiment.sweeps import sweep
+lazy from tscil_jax.experiment.workdir import Workdir, default_workdir
+lazy from tscil_jax.hosts import join_hosts
+lazy from tscil_jax.reports.formats import print_tables
+lazy from tscil_jax.reports.labels import spell
+lazy from tscil_jax.reports.pooling import gather
+lazy from tscil_jax.reports.report import PAGE, as_text, write_report
+lazy from tscil_jax.reports.single import print_results
+lazy from tscil_jax.reports.tables import make_tables
 
 _PREFIX = "--config."
 _OVERRIDES = """\
@@ -113,15 +127,6 @@ def _overrides(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def _run(arguments: argparse.Namespace, overrides: Mapping[str, str], program: str) -> None:
-    from tscil_jax.backbones.source import BackboneError
-    from tscil_jax.experiment.config import load_config
-    from tscil_jax.experiment.runner import run
-    from tscil_jax.experiment.settings import config_grid, resolve_method
-    from tscil_jax.experiment.workdir import Workdir, default_workdir
-    from tscil_jax.hosts import join_hosts
-    from tscil_jax.reports.labels import spell
-    from tscil_jax.reports.single import print_results
-
     config = load_config(arguments.config, overrides)
     if (joining := (arguments.coordinator, arguments.processes, arguments.process)) != (None,) * 3:
         if config.sweep or None in joining:
@@ -158,9 +163,6 @@ def _run(arguments: argparse.Namespace, overrides: Mapping[str, str], program: s
 
 
 def _sweep(config: Any, arguments: argparse.Namespace, name: str) -> None:
-    from tscil_jax.experiment.cells import plan
-    from tscil_jax.experiment.sweeps import sweep
-
     if arguments.show:
         print(*(f"{cell.index:4d}  {cell.label}" for cell in plan(config)), sep="\n")
         return
@@ -187,11 +189,6 @@ def _sweep(config: Any, arguments: argparse.Namespace, name: str) -> None:
 def _report(
     workdirs: Sequence[Path], out: Path | None, form: str, left_out: Sequence[str] = ()
 ) -> None:
-    from tscil_jax.reports.formats import print_tables
-    from tscil_jax.reports.pooling import gather
-    from tscil_jax.reports.report import PAGE, as_text, write_report
-    from tscil_jax.reports.tables import make_tables
-
     findings = gather(workdirs)
     findings.missing += left_out
     if not findings.comparisons:
@@ -203,6 +200,6 @@ def _report(
     else:
         print(as_text(findings, form), end="")
     if form == "csv":  # It has no place for them.
-        print(*(f"{line}\n" for line in findings.missing), sep="", end="", file=sys.stderr)
+        sys.stderr.writelines(f"{line}\n" for line in [*findings.missing, *findings.notes])
     if out is not None:
         print(f"Saved tables, figures and {out / PAGE}", file=sys.stderr)

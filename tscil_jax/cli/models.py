@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD
+lazy from tscil_jax.cli import actions
+lazy from tscil_jax.cli.info import info
 
 _FILES = """\
 files:
@@ -109,10 +111,6 @@ def _add_reading(add: Any) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     """Runs the one that was chosen. Only `info` can do without JAX."""
     if arguments.action == "info":
-        from tscil_jax.cli.info import info
-
         info(arguments.model)
     else:
-        from tscil_jax.cli import actions
-
         getattr(actions, arguments.action)(arguments)

@@ -6,24 +6,28 @@ Importing aeon takes seconds, so it happens only for a file that was not parsed 
 import contextlib
 import functools
 import importlib.util
+import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from aeon.datasets.tsc_datasets import tsc_zenodo
 
+from tscil_jax.data import copies
 from tscil_jax.data.dataset import Dataset, Split
-from tscil_jax.data.download import download
+from tscil_jax.data.download import download, fetch_json
 from tscil_jax.data.parsed import cached
 from tscil_jax.data.readers import read
 from tscil_jax.data.readers.reading import Reading
 from tscil_jax.errors import InputError
-from tscil_jax.files import data_folder
+from tscil_jax.files import data_folder, replacing
 
 UWAVE = "uwave"
 ZENODO = "https://zenodo.org/api/records"
 
 _UWAVE_SETS = tuple(f"UWaveGestureLibrary{axis}" for axis in "XYZ")
-_UWAVE_SIZES = {"TRAIN": 896, "TEST": 3582}
+_UWAVE_SIZES = frozendict({"TRAIN": 896, "TEST": 3582})
 _SPLITS = ("TRAIN", "TEST")
 _REMEDY = "A file that you delete from the data folder is downloaded again."
 
@@ -41,8 +45,6 @@ def local_sets(source: Path | None = None) -> dict[str, Path]:
 
 def published_sets() -> dict[str, int]:
     """Returns the Zenodo record of each set in the archives, by name."""
-    from aeon.datasets.tsc_datasets import tsc_zenodo
-
     return tsc_zenodo
 
 
@@ -76,26 +78,43 @@ def spelling(name: str, known: dict[str, Any]) -> str | None:
 
 
 def _download(files: list[Path]) -> None:
-    import requests
-
     try:
         for file in files:
-            record = published_sets()[file.name.rpartition("_")[0]]
-            response = requests.get(f"{ZENODO}/{record}", timeout=30)
-            response.raise_for_status()
-            # Zenodo has two spellings of a record. Its sums are MD5 in both.
-            entries = response.json()["files"]
-            listed = {entry.get("key") or entry["filename"]: entry for entry in entries}[file.name]
-            url = listed["links"].get("self") or listed["links"]["download"]
-            download(url, "md5:" + listed["checksum"].removeprefix("md5:"), file)
+            if not file.is_file():
+                name = file.name.rpartition("_")[0]
+                _fetch(name, [one for one in files if one.parent == file.parent])
     except (OSError, KeyError) as error:
         cause = f"the archive does not list {error}" if isinstance(error, KeyError) else error
         missing = "".join(f"\n  {file}" for file in files if not file.is_file())
         raise InputError(
-            f"{file.name} is not in {file.parent} and could not be downloaded: {cause}\n"
+            f"{name} is not in {file.parent} and could not be downloaded: {cause}\n"
             "Get these files from timeseriesclassification.com and put them here, or set "
             f"TSCIL_DATA to a folder that holds them:{missing}"
         ) from error
+
+
+def _fetch(name: str, files: list[Path]) -> None:
+    """Gets a set's files from its record, which holds them loose or in one zip archive."""
+    # Zenodo has two spellings of a record. Its sums are MD5 in both.
+    entries = fetch_json(f"{ZENODO}/{published_sets()[name]}")["files"]
+    listed = {entry.get("key") or entry["filename"]: entry for entry in entries}
+
+    def get(target: Path) -> None:
+        links, checksum = (listed[target.name][key] for key in ("links", "checksum"))
+        url = links.get("self") or links["download"]
+        download(url, "md5:" + checksum.removeprefix("md5:"), target)
+
+    if f"{name}.zip" not in listed or all(file.name in listed for file in files):
+        for file in files:
+            get(file)
+        return
+    files[0].parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=files[0].parent) as folder:
+        get(packed := Path(folder, f"{name}.zip"))
+        with copies.opened([packed], rf"({re.escape(name.lower())}_(?:train|test)\.ts)") as members:
+            for file in files:
+                with replacing(file) as partial:
+                    partial.write_bytes(members[file.name.lower(),].read())
 
 
 def _stack(files: list[Path], size: int | None) -> Split:

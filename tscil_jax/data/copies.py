@@ -4,17 +4,18 @@ Archives are read where they lie and never unpacked, so no name inside one becom
 """
 
 import contextlib
+import errno
 import os
 import re
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from tscil_jax.errors import InputError
+from tscil_jax.files import DAMAGED
 
 MAX_FILE_BYTES = 2**31
 """The most that one file may hold."""
@@ -31,7 +32,7 @@ class File(NamedTuple):
     read: Callable[[], bytes]
 
 
-Files = dict[tuple[str, ...], File]
+type Files = dict[tuple[str, ...], File]
 """A copy's files, by what the groups of a pattern match in their paths, in lower case."""
 
 
@@ -96,7 +97,9 @@ def _members(
 def _intact(name: str) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except DAMAGED as error:
+        if getattr(error, "errno", None) == errno.ENOSPC:
+            raise
         raise InputError(
             f"{name} is cut short, damaged or no zip archive ({error}). Replace the archive, or "
             "delete it from the data folder to have it downloaded again."

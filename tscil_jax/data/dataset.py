@@ -67,7 +67,7 @@ class Dataset:
         """The training labels, sorted."""
         return np.unique(self.train.y)
 
-    def for_validation(self) -> "Dataset":
+    def for_validation(self) -> Dataset:
         """Splits the training samples again: a tenth of each class, or of the subjects, tests."""
         x, y = self.train
         if self.subjects is None:

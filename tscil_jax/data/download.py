@@ -1,13 +1,38 @@
 """Downloads a file whole and checked, or not at all."""
 
 import logging
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from rich import progress
 from rich.console import Console
+lazy import pooch
+lazy import requests
+
+from tscil_jax import __version__
 
 _log = logging.getLogger(__name__)
 _CHUNK_BYTES = 2**18
+# Zenodo turns away the name that the HTTP library gives by default.
+_HEADERS = frozendict({"User-Agent": f"tscil_jax/{__version__} (dataset downloader)"})
+_BUSY = (408, 429, 500, 502, 503, 504)
+_LONGEST_PAUSE = 120
+
+PAUSES = (1, 2, 4, 8)
+"""The seconds between tries, where the server names none."""
+
+
+def fetch_json(url: str) -> Any:
+    """Returns what an address answers. It raises an OSError if that is no JSON, or nothing."""
+
+    def ask() -> Any:
+        response = requests.get(url, headers=_HEADERS, timeout=30)
+        response.raise_for_status()
+        return response.json()
+
+    return _patiently(ask)
 
 
 def download(url: str, checksum: str, target: Path) -> None:
@@ -21,21 +46,46 @@ def download(url: str, checksum: str, target: Path) -> None:
     Raises:
         OSError: If the transfer fails, or delivers anything else.
     """
-    import pooch
+
+    def transfer() -> None:
+        with _Bar() as bar:
+            downloader = pooch.HTTPDownloader(bar, _CHUNK_BYTES, headers=_HEADERS)
+            pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
 
     _log.info("Downloading %s to %s", url, target)
     log = pooch.get_logger()
     was_disabled, log.disabled = log.disabled, True
     try:
-        with _Bar() as bar:
-            downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=_CHUNK_BYTES)
-            pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
+        _patiently(transfer)
     except ValueError as error:
         raise OSError(
             f"{target.name} arrived cut short or changed, since its checksum is not {checksum}"
         ) from error
     finally:
         log.disabled = was_disabled
+
+
+def _patiently[Result](request: Callable[[], Result]) -> Result:
+    """Repeats a request while the server is busy or the connection breaks, even midway."""
+    for pause in PAUSES:
+        try:
+            return request()
+        except requests.HTTPError as error:
+            if error.response is None or error.response.status_code not in _BUSY:
+                raise
+            asked = error.response.headers.get("Retry-After", "")
+            cause, pause = str(error), int(asked) if asked.isdecimal() else pause
+            if pause > _LONGEST_PAUSE:
+                raise
+        except (
+            requests.ConnectionError,
+            requests.Timeout,
+            requests.exceptions.ChunkedEncodingError,
+        ) as error:
+            cause = f"The connection failed ({type(error).__name__})"
+        _log.info("%s. Trying again in %g s.", cause, pause)
+        time.sleep(pause)
+    return request()
 
 
 class _Bar:
@@ -53,7 +103,7 @@ class _Bar:
         )
         self._task = self._bars.add_task("", total=None)
 
-    def __enter__(self) -> "_Bar":
+    def __enter__(self) -> _Bar:
         if self._bars.console.is_interactive:
             self._bars.start()
         return self

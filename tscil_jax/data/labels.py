@@ -14,7 +14,7 @@ from tscil_jax.errors import InputError
 MAX_CLASSES = 1024
 MAX_LABEL_LENGTH = 256
 
-Labels = Shaped[np.ndarray, "samples"]
+type Labels = Shaped[np.ndarray, "samples"]
 
 
 def as_labels(y: Any, samples: int, name: str) -> Labels:

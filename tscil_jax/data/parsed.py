@@ -2,14 +2,13 @@
 
 import contextlib
 import hashlib
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tscil_jax import __version__
-from tscil_jax.files import cache_folder, digest_files, replacing
+from tscil_jax.files import DAMAGED, cache_folder, digest_files, replacing
 
 
 def cached(
@@ -19,7 +18,7 @@ def cached(
     key = hashlib.sha256(repr((__version__, recipe, digest_files(*paths))).encode()).hexdigest()
     entry = cache_folder() / "parsed" / f"{key}.npz"
     with (
-        contextlib.suppress(OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile),
+        contextlib.suppress(*DAMAGED),
         entry.open("rb") as file,
     ):
         return list(np.load(file, allow_pickle=False).values())

@@ -22,7 +22,7 @@ RATE_TOLERANCE = 0.03
 
 _TRANSPOSE = "Swap the last two axes, as x.transpose(0, 2, 1) does."
 
-Series = Float[np.ndarray, "channels time"]
+type Series = Float[np.ndarray, "channels time"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,11 +108,11 @@ class Recordings:
             return self.series
         return stack(self.series, max(one.shape[1] for one in self.series))
 
-    def relabelled(self, labels: Shaped[np.ndarray, "samples"]) -> "Recordings":
+    def relabelled(self, labels: Shaped[np.ndarray, "samples"]) -> Recordings:
         """Returns these with other labels."""
         return dataclasses.replace(self, labels=labels)
 
-    def with_channels_of(self, sensor: Sensor) -> "Recordings":
+    def with_channels_of(self, sensor: Sensor) -> Recordings:
         """Returns these with the channels in `sensor`'s order, by name where both have names."""
         ours, theirs = ([*map(name_key, s.names or ())] for s in (self.sensor, sensor))
         named = ours and theirs

@@ -183,41 +183,43 @@ def _part(found: int, published: int, unit: str) -> str:
 
 _UCI = "https://archive.ics.uci.edu/static/public"
 
-BENCHMARKS = {
-    "uci_har": Benchmark(
-        url=f"{_UCI}/240/human+activity+recognition+using+smartphones.zip",
-        sha256="c00b803081a5c797cd5e4b83700a9810b38d53d9d84e01917e090e1fdbc81031",
-        pattern=rf"(y|subject|{'|'.join(_HAR_CHANNELS)})_(train|test)\.txt",
-        example="UCI HAR Dataset/train/y_train.txt",
-        read=read_uci_har,
-        activities=_HAR,
-        by_subject=True,
-        tuning_classes=0,
-    ),
-    "pamap2": Benchmark(
-        url=f"{_UCI}/231/pamap2+physical+activity+monitoring.zip",
-        sha256="76b3580bd5a804121f507717cb498c66a312ef5c774f4a78ac470e6558add352",
-        pattern=r"protocol/subject(10\d)\.dat",
-        example="PAMAP2_Dataset/Protocol/subject101.dat",
-        read=read_pamap2,
-        activities=_PAMAP2,
-        pca=12,
-    ),
-    "dsa": Benchmark(
-        url=f"{_UCI}/256/daily+and+sports+activities.zip",
-        sha256="f42ad7744ecf14151c9fa3a86dfb5b24de9d7cb7ffe956ef5de242983459c77e",
-        pattern=r"a(\d\d)/p(\d)/s(\d\d)\.txt",
-        example="data/a01/p1/s01.txt",
-        read=read_dsa,
-        activities=_DSA,
-        pca=15,
-    ),
-    "wisdm": Benchmark(
-        url=f"{_UCI}/507/wisdm+smartphone+and+smartwatch+activity+and+biometrics+dataset.zip",
-        sha256="6e0147f181d8f5275918db65eeb9dc842a0185d37cb6b2f30cbf74ee6e205469",
-        pattern=r"data_(\d{4})_accel_phone\.txt",
-        example="wisdm-dataset/raw/phone/accel/data_1600_accel_phone.txt",
-        read=read_wisdm,
-        activities=_WISDM,
-    ),
-}
+BENCHMARKS = frozendict(
+    {
+        "uci_har": Benchmark(
+            url=f"{_UCI}/240/human+activity+recognition+using+smartphones.zip",
+            sha256="c00b803081a5c797cd5e4b83700a9810b38d53d9d84e01917e090e1fdbc81031",
+            pattern=rf"(y|subject|{'|'.join(_HAR_CHANNELS)})_(train|test)\.txt",
+            example="UCI HAR Dataset/train/y_train.txt",
+            read=read_uci_har,
+            activities=_HAR,
+            by_subject=True,
+            tuning_classes=0,
+        ),
+        "pamap2": Benchmark(
+            url=f"{_UCI}/231/pamap2+physical+activity+monitoring.zip",
+            sha256="76b3580bd5a804121f507717cb498c66a312ef5c774f4a78ac470e6558add352",
+            pattern=r"protocol/subject(10\d)\.dat",
+            example="PAMAP2_Dataset/Protocol/subject101.dat",
+            read=read_pamap2,
+            activities=_PAMAP2,
+            pca=12,
+        ),
+        "dsa": Benchmark(
+            url=f"{_UCI}/256/daily+and+sports+activities.zip",
+            sha256="f42ad7744ecf14151c9fa3a86dfb5b24de9d7cb7ffe956ef5de242983459c77e",
+            pattern=r"a(\d\d)/p(\d)/s(\d\d)\.txt",
+            example="data/a01/p1/s01.txt",
+            read=read_dsa,
+            activities=_DSA,
+            pca=15,
+        ),
+        "wisdm": Benchmark(
+            url=f"{_UCI}/507/wisdm+smartphone+and+smartwatch+activity+and+biometrics+dataset.zip",
+            sha256="6e0147f181d8f5275918db65eeb9dc842a0185d37cb6b2f30cbf74ee6e205469",
+            pattern=r"data_(\d{4})_accel_phone\.txt",
+            example="wisdm-dataset/raw/phone/accel/data_1600_accel_phone.txt",
+            read=read_wisdm,
+            activities=_WISDM,
+        ),
+    }
+)

@@ -2,14 +2,13 @@
 
 import numpy as np
 from jaxtyping import Bool, Shaped
+lazy from sklearn.model_selection import train_test_split
 
 from tscil_jax.errors import InputError
 
 
 def random_quarter(y: Shaped[np.ndarray, "samples"], name: str) -> Bool[np.ndarray, "samples"]:
     """Marks a quarter of each class, as the TSCIL benchmark does with scikit-learn and seed 0."""
-    from sklearn.model_selection import train_test_split
-
     rows = np.arange(len(y))
     try:
         _, chosen = train_test_split(rows, test_size=0.25, stratify=y, random_state=0)

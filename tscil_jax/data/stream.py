@@ -84,7 +84,7 @@ class Stream:
         tasks = range(len(self))
         return [tasks] if self.joint else [range(task, task + 1) for task in tasks]
 
-    def for_tuning(self, validation: Dataset) -> "Stream":
+    def for_tuning(self, validation: Dataset) -> Stream:
         """Returns the stream that settings are chosen on (section IV-D).
 
         It is this one, or the classes set aside as three tasks if there are any.

@@ -4,21 +4,24 @@ A sweep is a list of blocks. A block maps config keys to values: a tuple or list
 values are tried in turn, and anything else is fixed. Its cells are the product of its axes.
 """
 
+import collections
 import dataclasses
 import hashlib
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from tscil_jax import digests
 from tscil_jax.errors import InputError
 from tscil_jax.experiment.config import PACE_KEYS, blocks, complete, default_config, is_axis, leaves
 from tscil_jax.experiment.settings import Settings
+from tscil_jax.experiment.workdir import Workdir
 from tscil_jax.files import file_name
-from tscil_jax.methods.fingerprint import fingerprints
+from tscil_jax.methods.fingerprint import code_of, fingerprints
 from tscil_jax.parts import Part
 
 MAX_CELLS = 10_000
@@ -33,12 +36,16 @@ class Cell:
         label: The values that its block gives it.
         name: Its folder's name. It follows from the config alone, so sweeps can share cells.
         config: Its config, by dotted key.
+        code: The digests of its method.
+        name_with: Gives the name that it would have with other digests.
     """
 
     index: int
     label: str
     name: str
     config: dict[str, Any]
+    code: digests.Code
+    name_with: Callable[[dict[str, str]], str]
 
 
 def plan(config: ConfigDict | Mapping[str, Any]) -> list[Cell]:
@@ -56,18 +63,47 @@ def plan(config: ConfigDict | Mapping[str, Any]) -> list[Cell]:
             own = dict(zip(block, values, strict=True))
             label = " ".join(f"{k}={v.name if isinstance(v, Part) else v}" for k, v in own.items())
             try:
-                name = _name(shared | own, Settings.from_config(shared | own))
+                settings = Settings.from_config(shared | own)
             except InputError as error:
                 raise InputError(f"In the sweep's cell {label}: {error}") from error
-            cells.setdefault(name, Cell(len(cells), label, name, shared | own))
+            name_with = _namer(shared | own, settings)
+            name, code = name_with(fingerprints(settings.method)), code_of(settings.method)
+            cells.setdefault(name, Cell(len(cells), label, name, shared | own, code, name_with))
     return list(cells.values())
 
 
-def _name(config: dict[str, Any], settings: Settings) -> str:
+def find_folders(cells: list[Cell], home: Path) -> list[Workdir]:
+    """Returns each cell's folder in `home`.
+
+    A cell with a user's code has another name under each Python. It keeps the folder that it began
+    in, unless several folders may be that one, or several cells want it. Then it starts anew.
+    """
+    stored = [Workdir(file.parent).first_digests() for file in home.glob("*/run.json")]
+    versions = {repr(first): first for first in stored}.values()
+
+    def earlier(cell: Cell) -> str:
+        if {*cell.code} == {digests.ANY_PYTHON} or Workdir(home / cell.name).identity.exists():
+            return cell.name
+        folders = [Workdir(home / cell.name_with(first)) for first in versions]
+        verdicts = {
+            folder.path.name: digests.compare(folder.stored_code(), cell.code)
+            for folder in folders
+            if folder.identity.exists()
+        }
+        possible = [name for name, verdict in verdicts.items() if not verdict.changed]
+        names = [name for name in possible if not verdicts[name].unchecked] or possible
+        return names[0] if len(names) == 1 else cell.name
+
+    wanted = collections.Counter(names := [*map(earlier, cells)])
+    pairs = zip(cells, names, strict=True)
+    return [Workdir(home / (name if wanted[name] == 1 else cell.name)) for cell, name in pairs]
+
+
+def _namer(config: dict[str, Any], settings: Settings) -> Callable[[dict[str, str]], str]:
     # Keys at their defaults do not count, so that a release with more keys finds the same cells.
     defaults = dict(leaves(default_config())) | {key: config[key] for key in PACE_KEYS}
     config = config | {"seeds": settings.seeds, "data.name": settings.data.name}
     changed = sorted(item for item in config.items() if item not in defaults.items())
-    digest = hashlib.sha256(repr((changed, fingerprints(settings.method))).encode()).hexdigest()
     data = settings.data.name or Path(settings.data.train).stem
-    return f"{file_name(data, settings.method.name, Path(settings.backbone).name)}-{digest[:10]}"
+    stem = file_name(data, settings.method.name, Path(settings.backbone).name)
+    return lambda code: f"{stem}-{hashlib.sha256(repr((changed, code)).encode()).hexdigest()[:10]}"

@@ -6,9 +6,11 @@ import importlib.util
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+lazy from tensorboardX import SummaryWriter
+
 from tscil_jax import hosts
 
-Log = Callable[[str, float, int], None]
+type Log = Callable[[str, float, int], None]
 """Takes a curve's name, a value and its step."""
 
 
@@ -22,8 +24,6 @@ def curves(folder: Path) -> Iterator[Log]:
     if importlib.util.find_spec("tensorboardX") is None or not hosts.is_first():
         yield no_log
         return
-    from tensorboardX import SummaryWriter
-
     with contextlib.ExitStack() as stack:
         # Opened at the first point, so that a finished seed leaves no empty file.
         @functools.cache

@@ -35,7 +35,7 @@ class DataSettings:
     reading: Reading
 
     @classmethod
-    def from_config(cls, data: dict[str, Any]) -> "DataSettings":
+    def from_config(cls, data: dict[str, Any]) -> DataSettings:
         """Checks every value that can be checked without reading the data."""
         data = data | {
             k: as_text(f"data.{k}", data[k]) for k in ("name", "source", "train", "test")

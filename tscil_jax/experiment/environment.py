@@ -18,7 +18,7 @@ def describe_device() -> str:
     several = f"{devices.count()} x " * (devices.count() > 1)
     if device.platform != "cpu":
         return f"{several}{device.platform.upper()} ({device.device_kind})"
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count()
     return f"{several}CPU ({platform.machine()}, {cores} core{'s' * (cores != 1)})"
 
 

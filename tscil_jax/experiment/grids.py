@@ -10,7 +10,7 @@ from tscil_jax.methods import Method
 
 MAX_POINTS = 1000
 
-Options = dict[str, dict[str, Any]]
+type Options = dict[str, dict[str, Any]]
 """Values by part and then by option. In a grid, each value is a tuple of those to try."""
 
 

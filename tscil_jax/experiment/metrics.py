@@ -9,7 +9,7 @@ from typing import Any
 
 import scipy.special
 
-Matrix = Sequence[Sequence[float]]
+type Matrix = Sequence[Sequence[float]]
 
 
 def average_accuracies(matrix: Matrix) -> list[float]:

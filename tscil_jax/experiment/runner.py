@@ -21,10 +21,10 @@ from tscil_jax.experiment.metrics import summarise
 from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.experiment.tuning import Search
-from tscil_jax.experiment.workdir import Workdir
+from tscil_jax.experiment.workdir import CODE_OF, Workdir
 from tscil_jax.experiment.workload import long_run_notice, seconds_per_sample, stream_work
 from tscil_jax.methods import Method
-from tscil_jax.methods.fingerprint import fingerprints
+from tscil_jax.methods.fingerprint import code_of, fingerprints
 from tscil_jax.progress import Progress
 from tscil_jax.reports.labels import spell
 from tscil_jax.reports.single import draw_accuracy
@@ -72,7 +72,7 @@ def run(
         backbone.check_series(split.x)
     task_aware = settings.data.pca_per_task and len(streams[0].rounds) > 1
     data = dataset.describe() | {"task_aware": task_aware}
-    with folder.claim(_identity(settings, data, backbone), fresh):
+    with folder.claim(_identity(settings, data, backbone), code_of(settings.method), fresh):
         results = folder.stored_results()
         if results is None:
             environment = describe_environment(backbone)
@@ -122,7 +122,7 @@ def _identity(
             for part, options in config["options"].items()
             for option, value in options.items()
         },
-        **{f"code of {name}": digest for name, digest in fingerprints(settings.method).items()},
+        **{CODE_OF + name: digest for name, digest in fingerprints(settings.method).items()},
     }
 
 

@@ -42,7 +42,7 @@ class Settings:
     data: DataSettings
 
     @classmethod
-    def from_config(cls, config: ConfigDict | Mapping[str, Any]) -> "Settings":
+    def from_config(cls, config: ConfigDict | Mapping[str, Any]) -> Settings:
         """Checks every value that can be checked without data or weights."""
         config = complete(config)
         if config.sweep:

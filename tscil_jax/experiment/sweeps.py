@@ -13,10 +13,10 @@ from ml_collections import ConfigDict
 
 from tscil_jax.backbones.source import BackboneError
 from tscil_jax.errors import BusyError, InputError, NonFiniteError, check_count
-from tscil_jax.experiment.cells import Cell, plan
-from tscil_jax.experiment.records import read_record, write_record
+from tscil_jax.experiment.cells import Cell, find_folders, plan
 from tscil_jax.experiment.runner import run
 from tscil_jax.experiment.workdir import Workdir
+from tscil_jax.records import read_record, write_record
 
 _log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def sweep(
             raise InputError("--jobs needs --index, which says which of the jobs this is.")
     if index is not None:
         check_count("index", index, least=0, most=(jobs or len(cells)) - 1)
-    folders = [Workdir(Path(workdir).expanduser() / "cells" / cell.name) for cell in cells]
+    folders = find_folders(cells, Path(workdir).expanduser() / "cells")
     mine = cells if index is None else cells[index :: jobs or len(cells)]
     # A cell that got an earlier process killed, as for lack of memory, must not block the others.
     mine = sorted(mine, key=lambda cell: _stopped(folders[cell.index]))

@@ -1,5 +1,6 @@
 """Chooses each seed's options by grid search (section IV-D), without the test split."""
 
+import functools
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,11 +10,11 @@ from tscil_jax import hosts
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.experiment.grids import Options, points
-from tscil_jax.experiment.records import read_record, write_record
 from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.workload import stream_work
 from tscil_jax.methods import Method
 from tscil_jax.progress import Progress
+from tscil_jax.records import read_record, write_record
 from tscil_jax.reports.labels import spell
 from tscil_jax.stages import Driver
 
@@ -74,7 +75,7 @@ class Search:
                     done += trial.total_work
                     outcome = "diverged" if score is None else f"{score:.1f}% on validation data"
                     progress.say(f"{name}, seed {stream.seed}: {spell(point)}: {outcome}")
-                hosts.by_the_first(shutil.rmtree)(folder, ignore_errors=True)
+                hosts.by_the_first(functools.partial(shutil.rmtree, folder, ignore_errors=True))()
 
     def outcome(self, stream: Stream) -> dict[str, Any] | None:
         """Returns a seed's `tuning` entry in `results.json`. The first of equal scores wins."""

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -11,13 +12,16 @@ from typing import Any
 
 import filelock
 
-from tscil_jax import hosts
+from tscil_jax import digests, hosts
 from tscil_jax.errors import BusyError, InputError
 from tscil_jax.experiment.config import PACE_KEYS
-from tscil_jax.experiment.records import read_record, write_record
 from tscil_jax.files import file_name
+from tscil_jax.records import read_record, write_record
 
 _START_OVER = "Pass --fresh to delete that run and start over, or choose another --workdir."
+CODE_OF = "code of "
+
+_log = logging.getLogger(__name__)
 
 
 def default_workdir(config: str, overrides: Mapping[str, str]) -> Path:
@@ -35,7 +39,8 @@ class Workdir:
     """The files of one run.
 
     `run.json` holds the run's identity: all that its results depend on. It is written before any
-    other file but a sweep's `cell.json`, so a folder without it holds no work of ours.
+    other file but a sweep's `cell.json`, so a folder without it holds no work of ours. Beside the
+    identity it has the digests of the method's code, under each Python that has opened the run.
     """
 
     def __init__(self, path: Path) -> None:
@@ -68,6 +73,15 @@ class Workdir:
             )
         return stored["identity"]
 
+    def first_digests(self) -> dict[str, str]:
+        """Returns the digest that each part had when the run began, by name."""
+        identity = (read_record(self.identity) or {}).get("identity", {})
+        return {k.removeprefix(CODE_OF): v for k, v in identity.items() if k.startswith(CODE_OF)}
+
+    def stored_code(self) -> digests.Code:
+        """Returns all the digests on record. Release 0.4.0 filed its own under no Python."""
+        return (read_record(self.identity) or {}).get("code") or {"": self.first_digests()}
+
     def stored_results(self) -> dict[str, Any] | None:
         """Returns the results, if the run finished and they can be read."""
         return read_record(self.results)
@@ -78,17 +92,15 @@ class Workdir:
         return json.loads(self.results.read_bytes())
 
     @contextlib.contextmanager
-    def claim(self, identity: dict[str, Any], fresh: bool) -> Iterator[None]:
-        """Holds the folder for the run with this identity, until the block or the process ends.
+    def claim(self, identity: dict[str, Any], code: digests.Code, fresh: bool) -> Iterator[None]:
+        """Holds the folder for the run with this identity and code, until the block ends.
 
         Raises:
             InputError: If another process holds it, or it has files that are not this run's.
         """
         with contextlib.ExitStack() as held:
-            self._adopt(identity, fresh, held)
-            if hosts.count() > 1 and (
-                changes := _differences(self.stored_identity() or {}, identity)
-            ):
+            self._adopt(identity, code, fresh, held)
+            if hosts.count() > 1 and (changes := self._changes(identity, code)):
                 raise InputError(
                     f"This process does not find its own run in {self.path}: {changes[0]}. Give "
                     "all processes the same config and data, and a workdir that they share."
@@ -96,7 +108,9 @@ class Workdir:
             yield
 
     @hosts.by_the_first
-    def _adopt(self, identity: dict[str, Any], fresh: bool, held: contextlib.ExitStack) -> None:
+    def _adopt(
+        self, identity: dict[str, Any], code: digests.Code, fresh: bool, held: contextlib.ExitStack
+    ) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The workdir {self.path} is a file. Give --workdir a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -121,11 +135,20 @@ class Workdir:
                 shutil.rmtree(self._checkpoints)
             for events in self._curves.glob("seed_*/events.out.tfevents.*"):
                 events.unlink()
-        elif changes := _differences(stored, identity):
+        elif changes := self._changes(identity, code):
             listed = "".join(f"\n  {change}" for change in changes)
             raise InputError(f"{self.path} holds a different run:{listed}\n{_START_OVER}")
         if stored is None or fresh:
-            write_record(self.identity, {"identity": identity})
+            write_record(self.identity, {"identity": identity, "code": code})
+        elif unchecked := digests.compare(self.stored_code(), code).unchecked:
+            _log.warning(digests.adoption_notice(f"The run in {self.path}", unchecked))
+            known = digests.merged(self.stored_code(), code)
+            write_record(self.identity, {"identity": stored, "code": known})
+
+    def _changes(self, identity: dict[str, Any], code: digests.Code) -> list[str]:
+        stored, changed = self.stored_identity() or {}, digests.compare(self.stored_code(), code)[0]
+        both = {key: stored[key] for key in stored.keys() & identity if key.startswith(CODE_OF)}
+        return _differences(stored, identity | both) + [f"{CODE_OF}{n}: changed" for n in changed]
 
 
 def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
@@ -135,8 +158,8 @@ def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
     for key in stored | current:
         old, new = stored.get(key, "absent"), current.get(key, "absent")
         if old != new:
-            digests = all(re.fullmatch("[0-9a-f]{64}", str(value)) for value in (old, new))
-            if digests:
+            hashes = all(re.fullmatch("[0-9a-f]{64}", str(value)) for value in (old, new))
+            if hashes:
                 changes.append(f"{key}: changed")
             elif key in stored and key in current:
                 changes.append(f"{key}: was {old!r}, is now {new!r}")

@@ -21,16 +21,18 @@ from tscil_jax.methods.ptms import ptms_plus, ptms_tscil
 from tscil_jax.methods.scratch import from_scratch
 from tscil_jax.stages import Stage
 
-METHODS = {
-    factory.__name__: factory
-    for factory in (
-        *(ptms_tscil, joint, finetune, lwf, dt2w, aser, clops),
-        *(slca, simplecil, adam_ssf, adam_adapter, ssiat),
-        *(ptms_base, ptms_uct, ptms_uct_dcn, ptms_no_update, ptms_sdc),
-        *(ptms_s1_only, ptms_s2_only, ptms_s1_loss_s2, ptms_s1_s2),
-        *(ptms_plus, analytic, analytic_fast),
-    )
-}
+METHODS = frozendict(
+    {
+        factory.__name__: factory
+        for factory in (
+            *(ptms_tscil, joint, finetune, lwf, dt2w, aser, clops),
+            *(slca, simplecil, adam_ssf, adam_adapter, ssiat),
+            *(ptms_base, ptms_uct, ptms_uct_dcn, ptms_no_update, ptms_sdc),
+            *(ptms_s1_only, ptms_s2_only, ptms_s1_loss_s2, ptms_s1_s2),
+            *(ptms_plus, analytic, analytic_fast),
+        )
+    }
+)
 """The methods that a config can give by name."""
 
 

@@ -1,11 +1,14 @@
 """Digests of what a method's parts compute, so that an edit to a user's stage is noticed.
 
 A digest covers a user's functions, the values they close over, and the globals and helpers that
-they name, but not comments, layout or the file's path. Our own factories count by name and
-arguments only, so a later release can open an earlier one's workdir.
+they name, but not comments, docstrings, layout or the file's path. Our own factories count by
+name and arguments only, so a later release can open an earlier one's workdir.
 """
 
+import contextlib
+import copyreg
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
@@ -14,7 +17,7 @@ import site
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -22,6 +25,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from tscil_jax.digests import ANY_PYTHON, Code
 from tscil_jax.methods import Method
 from tscil_jax.parts import Part
 
@@ -39,18 +43,35 @@ _PLAIN = (type(None), type(...), int, float, complex, str, bytes, slice, range, 
 
 def fingerprints(method: Method) -> dict[str, str]:
     """Digests the features, the logits and each stage, by name. Options are left out."""
-    return {
-        part.name: hashlib.sha256("\0".join(_Reader().tokens(part)).encode()).hexdigest()
-        for part in (method.features, method.logits, *method.chain.stages)
-    }
+    return {name: digest for _, name, digest in _digests(method)}
+
+
+def code_of(method: Method) -> Code:
+    """Returns the same digests, each under the tag of the Pythons for which it holds."""
+    code: Code = {}
+    for tag, name, digest in _digests(method):
+        code.setdefault(tag, {})[name] = digest
+    return code
+
+
+def _digests(method: Method) -> Iterator[tuple[str, str, str]]:
+    for part in (method.features, method.logits, *method.chain.stages):
+        reader = _Reader()
+        digest = hashlib.sha256("\0".join(reader.tokens(part)).encode()).hexdigest()
+        yield sys.implementation.cache_tag if reader.foreign else ANY_PYTHON, part.name, digest
 
 
 class _Reader:
-    """Spells out a value and what it refers to, the same way in every process."""
+    """Spells out a value and what it refers to, the same way in every process.
+
+    Attributes:
+        foreign: Whether it has read the insides of something that is not ours.
+    """
 
     def __init__(self) -> None:
+        self.foreign = self._has_read_code = False
         # Holding each value keeps its id from being used again.
-        self._visited: dict[int, Any] = {}
+        self._visited: dict[int, tuple[int, Any]] = {}
 
     def tokens(self, value: Any) -> Iterator[str]:
         if isinstance(value, _PLAIN):
@@ -58,14 +79,25 @@ class _Reader:
         elif isinstance(value, np.ndarray | np.generic | jax.Array):
             yield _array_digest(value)
         elif isinstance(value, set | frozenset):
-            yield from sorted("\0".join(_Reader().tokens(item)) for item in value)
+            readers = [(_Reader(), item) for item in value]
+            yield from sorted("\0".join(reader.tokens(item)) for reader, item in readers)
+            self.foreign |= any(reader.foreign for reader, _ in readers)
         elif isinstance(value, tuple):
+            self.foreign |= isinstance(value, _Foreign)
             yield f"tuple of {len(value)}"
             for item in value:
                 yield from self.tokens(item)
         elif id(value) not in self._visited:
-            self._visited[id(value)] = value
+            self._has_read_code |= isinstance(value, types.CodeType)
+            self._visited[id(value)] = len(self._visited), value
             yield from self.tokens(_contents(value))
+        elif self._has_read_code:
+            # Code may choose between values that it also names, as in `MODE is FAST`.
+            yield f"value {self._visited[id(value)][0]} again"
+
+
+class _Foreign(tuple):
+    """Contents that depend on the release of Python or of a library."""
 
 
 def _contents(value: Any) -> tuple[Any, ...]:
@@ -77,7 +109,8 @@ def _contents(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Mapping | ConfigDict):
         return tuple(value.items())
     if isinstance(value, types.CodeType):
-        return (value.co_code, value.co_names, value.co_consts)
+        documented = bool(value.co_flags & inspect.CO_HAS_DOCSTRING)
+        return (value.co_code, value.co_names, value.co_consts[documented:])
     if isinstance(value, types.FunctionType):
         return _function_contents(value)
     if isinstance(value, types.MethodType):
@@ -92,6 +125,8 @@ def _contents(value: Any) -> tuple[Any, ...]:
         return (getattr(value, "__name__", None),)
     if hasattr(value, "__wrapped__"):
         return (value.__wrapped__,)
+    if not hasattr(value, "__dict__") and not dataclasses.is_dataclass(value):
+        return _Foreign((type(value), _hidden_state(value)))
     attributes = _public(getattr(value, "__dict__", {}))
     if dataclasses.is_dataclass(value):
         # Its fields alone: a Flax module also carries a serial number.
@@ -103,8 +138,20 @@ def _contents(value: Any) -> tuple[Any, ...]:
     )
 
 
+def _hidden_state(value: Any) -> Any:
+    """Returns what `copy` would rebuild a sentinel, a template string or a pattern from."""
+    reducer: Any = copyreg.dispatch_table.get(type(value))
+    try:
+        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+    except TypeError:  # Such as a lock or a generator.
+        return None
+    if isinstance(recipe, str):
+        return recipe
+    return (*recipe[1:3], *(items and tuple(items) for items in recipe[3:5]))
+
+
 def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
-    code = function.__code__
+    code, namespace = function.__code__, function.__globals__
     closure = []
     for cell in function.__closure__ or ():
         try:
@@ -117,12 +164,41 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
     # Following a library's globals would read all of it, caches included.
     home = None if _is_users(code.co_filename) else function.__module__
     if home and home.partition(".")[0] in ("jax", "flax", "optax", "numpy", "scipy", "functools"):
-        return (function.__qualname__, getattr(function, "__wrapped__", None), closure)
-    names = _names(code)
-    named = [function.__globals__[name] for name in names if name in function.__globals__]
+        return _Foreign((function.__qualname__, getattr(function, "__wrapped__", None), closure))
+    names = sorted({name for inner in _codes(code) for name in inner.co_names})
+    named = [namespace[name] for name in names if name in namespace]
+    named = [_imported(v.resolve) if isinstance(v, types.LazyImportType) else v for v in named]
     if home:
         named = [v for v in named if isinstance(v, _PLAIN) or getattr(v, "__module__", "") == home]
-    return (*own, named, list(_attributes([*named, *closure], names)))
+    else:
+        named += _imports_inside(code, namespace)
+    return _Foreign((*own, named, list(_attributes([*named, *closure], names))))
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yields code and all that is defined inside it, but for annotations."""
+    yield code
+    for const in code.co_consts:
+        if isinstance(const, types.CodeType) and const.co_name != "__annotate__":
+            yield from _codes(const)
+
+
+def _imports_inside(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+    """Yields what the import statements in a function's body give."""
+    for inner in _codes(code):
+        steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                yield _imported(
+                    __import__, step.argval, namespace, None, names.argval, level.argval
+                )
+
+
+def _imported(load: Callable[..., Any], *arguments: Any) -> Any:
+    """Returns None if an import fails. It may be on a branch that the stage never takes."""
+    with contextlib.suppress(Exception):
+        return load(*arguments)
+    return None
 
 
 def _attributes(values: list[Any], names: list[str]) -> Iterator[Any]:
@@ -133,7 +209,8 @@ def _attributes(values: list[Any], names: list[str]) -> Iterator[Any]:
             done.add(module)
             places = vars(module).get("__path__") or [vars(module).get("__file__")]
             if any(map(_is_users, places)):
-                found = [vars(module)[name] for name in names if name in vars(module)]
+                # Unlike `vars`, this carries out the module's own lazy imports.
+                found = [_imported(getattr, module, name) for name in names if name[:2] != "__"]
                 modules += found
                 yield from found
 
@@ -146,11 +223,6 @@ def _class_contents(cls: type) -> tuple[Any, ...]:
         return (cls.__qualname__,)
     special = {k: v for k, v in vars(cls).items() if k in ("__init__", "__post_init__", "__call__")}
     return (cls.__qualname__, cls.__bases__, special, _public(vars(cls)))
-
-
-def _names(code: types.CodeType) -> list[str]:
-    inner = (const for const in code.co_consts if isinstance(const, types.CodeType))
-    return sorted({*code.co_names, *(name for const in inner for name in _names(const))})
 
 
 def _public(attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -50,10 +50,10 @@ class Method(Part):
         """The features, the logits and the chain."""
         return (self.features, self.logits, self.chain)
 
-    def with_parts(self, parts: tuple[Any, ...]) -> "Method":
+    def with_parts(self, parts: tuple[Any, ...]) -> Method:
         """Returns this method with other features, logits and chain."""
         kinds = (Features, Logits, Stage)
-        if len(parts) != len(kinds) or not all(map(isinstance, parts, kinds)):
+        if len(parts) != len(kinds) or not all(map(isinstance, parts, kinds, strict=True)):
             raise InputError(
                 f"Only stages and losses can be left out of {self.name} or added to it. Its "
                 "features and logits can each be replaced by one of their kind."

@@ -4,12 +4,14 @@ from tscil_jax import features
 from tscil_jax.errors import InputError
 from tscil_jax.methods.method import Method
 
-_REASONS = {
-    "frozen": "it trains nothing, so the network would stay random",
-    "whole_backbone": "it relies on pre-trained weights, which it only nudges",
-    "beside_frozen": "half of its features come from the untuned network, which would be random",
-    "side_by_side": "it reads a frozen, pre-trained encoder (analytic_fast needs none)",
-}
+_REASONS = frozendict(
+    {
+        "frozen": "it trains nothing, so the network would stay random",
+        "whole_backbone": "it relies on pre-trained weights, which it only nudges",
+        "beside_frozen": "half its features come from the untuned network, which would be random",
+        "side_by_side": "it reads a frozen, pre-trained encoder (analytic_fast needs none)",
+    }
+)
 
 
 def from_scratch(method: Method) -> Method:

@@ -12,19 +12,22 @@ from rich.console import Console
 
 from tscil_jax.reports.tables import PAPER, Table
 
-_LATEX = {letter: "\\" + letter for letter in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-}
-_SYMBOLS = {r"A\_T": "$A_T$", r"F\_T": "$F_T$", r"A\_cur": r"$A_\mathrm{cur}$"}
+_LATEX = frozendict(
+    {letter: "\\" + letter for letter in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "±": r"$\pm$",
+    }
+)
+_SYMBOLS = frozendict({r"A\_T": "$A_T$", r"F\_T": "$F_T$", r"A\_cur": r"$A_\mathrm{cur}$"})
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; margin: 2em auto; max-width: 82em;
        padding: 0 1em; }

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-COLUMNS = {
-    "final_accuracy": ("A_T", ".1f"),
-    "forgetting": ("F_T", ".1f"),
-    "learning_accuracy": ("A_cur", ".1f"),
-    "prototype_distance": ("prototype distance", ".3g"),
-}
+COLUMNS = frozendict(
+    {
+        "final_accuracy": ("A_T", ".1f"),
+        "forgetting": ("F_T", ".1f"),
+        "learning_accuracy": ("A_cur", ".1f"),
+        "prototype_distance": ("prototype distance", ".3g"),
+    }
+)
 """Each headline figure's title and format."""
 
 

@@ -24,7 +24,7 @@ _TRADITIONAL = ("finetune", "lwf", "dt2w", "aser", "clops")
 _SCALE, _WEIGHT = "adapter.scale", "distill.weight"
 _MOST_BANDS = 3
 
-Colours = dict[tuple[str, str], Any]
+type Colours = dict[tuple[str, str], Any]
 
 
 def choose_colours(comparisons: Sequence[Comparison]) -> Colours:

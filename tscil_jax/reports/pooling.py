@@ -1,19 +1,25 @@
 """Finds results in folders, and pools the seeds of those that differ in nothing else."""
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tscil_jax import digests
 from tscil_jax.errors import InputError
 from tscil_jax.experiment.metrics import average_accuracies, summarise
-from tscil_jax.experiment.records import read_record
-from tscil_jax.experiment.workdir import Workdir
+from tscil_jax.experiment.workdir import CODE_OF, Workdir
+from tscil_jax.records import read_record
 from tscil_jax.reports.labels import data_label, listed, method_label
 from tscil_jax.reports.published import Published, published
+
+_COMPUTES_AS = frozendict({"0.5.0": "0.4.0"})
+"""Releases that changed no method's figures, and the release that last did."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -76,33 +82,80 @@ class Comparison:
 
 @dataclasses.dataclass
 class Findings:
-    """All that some folders hold: the comparisons, and a line for each run that adds nothing."""
+    """What some folders hold, a line for each run that adds nothing, and what is taken on trust."""
 
     comparisons: list[Comparison]
     missing: list[str]
+    notes: list[str]
 
 
 def gather(sources: Iterable[str | os.PathLike[str]]) -> Findings:
     """Reads every run in or below the folders. A `results.json` may also be named itself."""
-    comparisons: dict[str, Comparison] = {}
-    missing = []
+    missing, groups = [], dict[tuple[str, str], list[_Found]]()
     for path in dict.fromkeys(path for source in sources for path in _find(Path(source))):
         folder = Workdir(path.parent)
         results = read_record(path)
         if results is None:
             missing.append(_explain(folder, path))
             continue
-        try:
-            tasks, settings = _tasks(results), _settings(results, folder)
-            comparison = comparisons.setdefault(tasks, Comparison(data_label(results)))
-            missing += _pool(comparison, results, settings, path)
-        except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"{path} is not as a run wrote it ({type(error).__name__}: {error}). Delete it, "
-                "and run that config again to have it rebuilt from the checkpoints."
-            ) from error
+        with _well_formed(path):
+            found = _Found(path, results, _settings(results, folder), folder.stored_code())
+            key = _tasks(results), json.dumps(found.settings, sort_keys=True)
+            groups.setdefault(key, []).append(found)
+    comparisons, notes = dict[str, Comparison](), list[str]()
+    for (tasks, _), group in groups.items():
+        for code, members in _by_code(group, notes):
+            marks = {
+                CODE_OF + n: digest[:6] for some in code.values() for n, digest in some.items()
+            }
+            for path, results, settings, _ in members:
+                with _well_formed(path):
+                    comparison = comparisons.setdefault(tasks, Comparison(data_label(results)))
+                    missing += _pool(comparison, results, settings | marks, path)
     _name(list(comparisons.values()))
-    return Findings(list(comparisons.values()), missing)
+    return Findings(list(comparisons.values()), missing, notes)
+
+
+class _Found(NamedTuple):
+    path: Path
+    results: dict[str, Any]
+    settings: dict[str, Any]
+    code: digests.Code
+
+
+@contextlib.contextmanager
+def _well_formed(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{path} is not as a run wrote it ({type(error).__name__}: {error}). Delete it, "
+            "and run that config again to have it rebuilt from the checkpoints."
+        ) from error
+
+
+def _by_code(group: list[_Found], notes: list[str]) -> list[tuple[digests.Code, list[_Found]]]:
+    """Sorts runs that differ in nothing else by their code.
+
+    Code that cannot be compared counts as the same, with a note, if no edit among them is known.
+    """
+    kinds: list[tuple[digests.Code, list[_Found]]] = []
+    # A run that two Pythons have opened links the runs of both, so it goes first.
+    for found in sorted(group, key=lambda found: -len(found.code.keys() - {digests.ANY_PYTHON})):
+        same = (kind for kind in kinds if not any(digests.compare(kind[0], found.code)))
+        if (kind := next(same, None)) is None:
+            kinds.append(kind := (found.code, []))
+        kind[1].append(found)
+    verdicts = [digests.compare(a, b) for (a, _), (b, _) in itertools.combinations(kinds, 2)]
+    if not verdicts or any(verdict.changed for verdict in verdicts):
+        return kinds
+    parts = listed(name for verdict in verdicts for name in verdict.unchecked)
+    notes.append(
+        f"{listed(members[0].path.parent for _, members in kinds)} were made under different "
+        f"Pythons or releases, so their code of {parts} cannot be compared. It is taken to be "
+        "the same."
+    )
+    return [(kinds[0][0], group)]
 
 
 def _find(source: Path) -> list[Path]:
@@ -138,15 +191,16 @@ def _tasks(results: dict[str, Any]) -> str:
 def _settings(results: dict[str, Any], folder: Workdir) -> dict[str, Any]:
     config, environment = results["config"], results["environment"]
     identity = (read_record(folder.identity) or {}).get("identity", {})
+    release = environment["versions"]["tscil_jax"]
     settings = {
         "method": method_label(config),
         "weights": environment["backbone"]["digest"],
         "pooling": config["pooling"],
         "patching": config["patching"],
         "precision": environment["precision"],
-        "release": environment["versions"]["tscil_jax"],
+        "release": _COMPUTES_AS.get(release, release),
         "stages": identity.get("stages"),
-        **{key: value[:6] for key, value in identity.items() if key.startswith("code of ")},
+        **{CODE_OF + name: None for name in folder.first_digests()},
     }
     for section in ("options", "grid"):
         for part, options in config.get(section, {}).items():

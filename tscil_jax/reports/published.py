@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from tscil_jax.backbones import CNN
 
-Figure = dict[str, float | None]
+type Figure = dict[str, float | None]
 METRICS = ("final_accuracy", "forgetting", "learning_accuracy")
 
 # Each line has a table, a backbone, a method and a dataset, and then A_T, F_T and A_cur with their
@@ -96,7 +96,7 @@ VII MOMENT-large ptms_tscil uwave 90.99 - -
 VII MOMENT-large ptms_tscil pamap2 91.92 - -
 VII MOMENT-large ptms_tscil dsa 96.28 - -
 """
-_SAME_AS = {"ptms_s1_s2": "ptms_tscil", "ptms_no_update": "ptms_uct"}
+_SAME_AS = frozendict({"ptms_s1_s2": "ptms_tscil", "ptms_no_update": "ptms_uct"})
 
 
 class Published(NamedTuple):

@@ -12,11 +12,12 @@ from tscil_jax.reports.labels import printable
 from tscil_jax.reports.pooling import Comparison, Findings, gather
 from tscil_jax.reports.spreadsheet import as_csv
 from tscil_jax.reports.tables import make_rows, make_tables
+lazy from tscil_jax.reports import canvas, pictures
 
-TEXTS = {"markdown": "tables.md", "csv": "tables.csv", "latex": "tables.tex"}
+TEXTS = frozendict({"markdown": "tables.md", "csv": "tables.csv", "latex": "tables.tex"})
 PAGE = "report.html"
 
-_Path = str | os.PathLike[str]
+type _Path = str | os.PathLike[str]
 
 
 def report(workdirs: _Path | Iterable[_Path], out: _Path | None = None) -> list[dict[str, Any]]:
@@ -62,8 +63,6 @@ def _write(path: Path, text: str) -> None:
 
 def _draw(comparisons: Sequence[Comparison], folder: Path) -> dict[str, dict[str, list[Path]]]:
     """Saves every picture, and returns the PNG files as the page arranges them."""
-    from tscil_jax.reports import canvas, pictures
-
     colours, taken = pictures.choose_colours(comparisons), set[str]()
 
     def keep(axes: Any, *words: str) -> list[Path]:

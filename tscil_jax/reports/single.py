@@ -20,6 +20,7 @@ from tscil_jax.reports.labels import (
 )
 from tscil_jax.reports.pooling import Comparison, Entry
 from tscil_jax.reports.tables import Table
+lazy from tscil_jax.reports import canvas, pictures
 
 _MOST_MATRIX_COLUMNS = 12
 
@@ -40,8 +41,6 @@ def print_results(results: dict[str, Any]) -> None:
 
 def draw_accuracy(results: dict[str, Any], path: Path) -> None:
     """Draws the average accuracy after each task, with its 95% interval."""
-    from tscil_jax.reports import canvas, pictures
-
     config, devices = results["config"], [results["environment"]["device"]]
     entry = Entry(results, {}, results["runs"], devices, method_label(config), config["backbone"])
     comparison = Comparison(data_label(results), [entry])

@@ -55,6 +55,7 @@ def make_tables(findings: Findings) -> list[Table]:
         tables += [_figures(comparison), _choices(comparison)]
     rows = [[line] for line in findings.missing]
     tables.append(Table("Not in this report", ["Run"], rows, [], words=1))
+    tables.append(Table("Taken on trust", ["Runs"], [[n] for n in findings.notes], [], words=1))
     return [table for table in tables if table.rows]
 
 

@@ -90,7 +90,7 @@ class Stage(Part):
     keeps_samples: bool = False
     additive: bool = False
     new_classes_only: bool = False
-    members: tuple["Stage", ...] | None = None
+    members: tuple[Stage, ...] | None = None
 
     def __post_init__(self) -> None:
         check_choice("when", self.when, WHEN)
@@ -101,7 +101,7 @@ class Stage(Part):
             raise InputError(f"{self.name}: only a stage without `step` can be deferred.")
 
     @property
-    def stages(self) -> tuple["Stage", ...]:
+    def stages(self) -> tuple[Stage, ...]:
         """What the driver runs in turn: a chain's members, or else this stage alone."""
         if self.members is None:
             return (self,)
@@ -112,7 +112,7 @@ class Stage(Part):
         """A chain's members, or a training stage's losses."""
         return super().parts if self.members is None else self.members
 
-    def with_parts(self, parts: tuple[Any, ...]) -> "Stage":
+    def with_parts(self, parts: tuple[Any, ...]) -> Stage:
         """Returns this stage built around other members or losses."""
         return super().with_parts(parts) if self.members is None else chain(*parts, name=self.name)
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, PyTree
 from tscil_jax.model import Model
 from tscil_jax.state import Batch, Context
 
-Outcome = tuple[PyTree, Any, Any]
+type Outcome = tuple[PyTree, Any, Any]
 """The carry, the number of steps taken, and a row of losses that begins with theirs."""
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from tscil_jax.errors import check_number
 from tscil_jax.model import DRAWS
 
-Schedule = Callable[[Int[Array, ""], Int[Array, ""]], Float[Array, ""]]
+type Schedule = Callable[[Int[Array, ""], Int[Array, ""]], Float[Array, ""]]
 """From a step's number and the number of steps, to the share of the peak rate."""
 
 

@@ -21,7 +21,7 @@ from tscil_jax.state import Context, Slots
 # Each block is scaled to a total variance of 1, and the noise has variance 1.
 _FIRST_PRIOR, _MOST_PRIOR = 20.0, 1000.0
 
-_Solve = Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray]]
+type _Solve = Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray]]
 """Each block's prior variance to the weights and, if asked, each block's degrees of freedom."""
 
 

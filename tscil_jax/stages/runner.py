@@ -23,7 +23,7 @@ from tscil_jax.state import Batch, Context, Slots, Snapshot, Task
 
 _MOST_STEPS_PER_CALL = 256
 
-OnLoss = Callable[[str, float, int], None]
+type OnLoss = Callable[[str, float, int], None]
 """Takes a stage's name, the mean loss of up to an epoch, and how many of its steps are done."""
 
 
@@ -38,7 +38,7 @@ class Call:
         outcome: What they gave, once they are taken.
     """
 
-    runner: "Runner"
+    runner: Runner
     place: tuple[int, int]
     arguments: tuple[Any, ...]
     outcome: Outcome | None = None

@@ -20,7 +20,7 @@ MAX_WIDTH = 32_768
 
 _ROWS_AT_ONCE = 2048
 
-Sums = dict[str, np.ndarray]
+type Sums = dict[str, np.ndarray]
 
 
 def empty_sums(blocks: list[int]) -> Sums:

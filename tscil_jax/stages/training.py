@@ -151,7 +151,7 @@ def train(
         shared, own = context.prepared or (None, dict[str, PyTree]())
         context = context.replace(slots=context.slots | slots, prepared=shared)
         examples = feed.function(context, batch.index, key)
-        total, tracked = jnp.zeros(batch.weight.shape), Slots()
+        total, tracked = jnp.zeros(batch.weight.shape), dict[str, PyTree]()
         for loss in active(context.task.first):
             view = context.replace(prepared=own.get(loss.name, shared))
             given = dataclasses.replace(examples, batch=batch, key=own_key(key, loss))

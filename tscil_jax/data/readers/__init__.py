@@ -12,6 +12,7 @@ from tscil_jax.data.readers.tagged import read_tagged
 from tscil_jax.data.readers.tracks import Tracks, cut
 from tscil_jax.data.recordings import MAX_BYTES, Recordings, Sensor
 from tscil_jax.errors import InputError, as_text
+lazy from tscil_jax.data.readers.tables import read_table
 
 SUFFIXES = (".npz", ".ts", ".arff", ".csv", ".tsv", ".txt", ".parquet")
 
@@ -54,8 +55,6 @@ def read(
     elif suffix in (".ts", ".arff"):
         tracks = Tracks(read_tagged(path, labelled))
     else:
-        from tscil_jax.data.readers.tables import read_table
-
         tracks = read_table(path, reading, like, labelled)
     if like is not None:
         tracks = dataclasses.replace(tracks, whole=tracks.whole.with_channels_of(like))

@@ -7,6 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
+lazy from pandas.tseries.api import guess_datetime_format
 
 from tscil_jax.data.readers.columns import time_unit
 from tscil_jax.data.readers.numerals import Numerals, is_number
@@ -51,8 +53,6 @@ def _likely_unit(values: np.ndarray) -> float | None:
 
 def _from_dates(texts: list[str], place: Callable[[int], str]) -> np.ndarray:
     """Returns NaN for what is not spelled as the first is."""
-    import pandas as pd
-    from pandas.tseries.api import guess_datetime_format
 
     def parse(cells: pd.Series, form: str | None) -> np.ndarray:
         moments = pd.to_datetime(cells, format=form, errors="coerce", utc=True)

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from tscil_jax.data.readers.reading import SECONDS, Reading
 from tscil_jax.errors import InputError
 
-NAMES = {
-    "label": ("label", "labels", "class", "target", "activity"),
-    "id": ("id", "series id", "series", "sample id", "sample", "recording id", "recording"),
-    "time": (
-        *("time", "timestamp", "time stamp", "datetime", "date time", "t", "seconds"),
-        *("seconds elapsed", "step", "time step", "timestep", "time idx", "frame", "date"),
-    ),
-    "group": ("subject", "subject id", "user", "user id", "participant", "session", "trial"),
-}
+NAMES = frozendict(
+    {
+        "label": ("label", "labels", "class", "target", "activity"),
+        "id": ("id", "series id", "series", "sample id", "sample", "recording id", "recording"),
+        "time": (
+            *("time", "timestamp", "time stamp", "datetime", "date time", "t", "seconds"),
+            *("seconds elapsed", "step", "time step", "timestep", "time idx", "frame", "date"),
+        ),
+        "group": ("subject", "subject id", "user", "user id", "participant", "session", "trial"),
+    }
+)
 """The usual names for each role, best first. No column with one of them is a channel."""
 
 _UNIT = re.compile(rf"(.+) ({'|'.join(SECONDS)})")

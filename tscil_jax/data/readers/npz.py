@@ -1,13 +1,13 @@
 """Reads a user's `.npz` file."""
 
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
 from tscil_jax.data.recordings import MAX_BYTES, Recordings, from_arrays
 from tscil_jax.errors import InputError
+from tscil_jax.files import DAMAGED
 
 _HOW = "Save it with numpy.savez(path, X=series, y=labels), where X is (samples, channels, time)."
 
@@ -20,14 +20,7 @@ def read_npz(path: Path, labelled: bool = True, *, check_axes: bool = True) -> R
             y = _read_array(archive, "y") if labelled else None
             named = "channels.npy" in map(str.lower, archive.namelist())
             names = _read_array(archive, "channels").astype(str).ravel().tolist() if named else []
-    except (
-        ValueError,
-        EOFError,
-        RuntimeError,
-        MemoryError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (*DAMAGED, MemoryError) as error:
         raise InputError(f"{path} cannot be read as an .npz file: {error}. {_HOW}") from error
     return from_arrays(x, y, source=str(path), names=tuple(names) or None, check_axes=check_axes)
 

@@ -13,7 +13,7 @@ from tscil_jax.errors import InputError
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-_OTHER = {".": ",", ",": "."}
+_OTHER = frozendict({".": ",", ",": "."})
 
 
 def is_number(cell: str) -> bool:

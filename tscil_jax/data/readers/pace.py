@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+lazy from scipy.signal import resample_poly
 
 from tscil_jax.data.recordings import Series
 from tscil_jax.errors import InputError
@@ -114,8 +115,6 @@ def resample(values: Series, ratio: float) -> Series:
     """Returns one step for every `ratio`, without the frequencies that those cannot hold."""
     if ratio == 1 or values.shape[1] < 2:
         return values
-    from scipy.signal import resample_poly
-
     down, up = fractions.Fraction(ratio).limit_denominator(100).as_integer_ratio()
     steps = np.arange(values.shape[1])
     nearest = np.rint(np.arange(int(steps[-1] * up / down) + 1) * down / up).astype(int)

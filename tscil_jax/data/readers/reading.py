@@ -8,7 +8,9 @@ from tscil_jax.errors import InputError, check_choice, check_count, check_number
 from tscil_jax.series import MAX_STEPS_PER_SAMPLE
 
 LAYOUTS = ("wide", "long")
-SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0}
+SECONDS = frozendict(
+    {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0}
+)
 
 _DURATION = re.compile(rf"(\d+\.?\d*|\.\d+) ?({'|'.join(SECONDS)})")
 

@@ -17,6 +17,7 @@ from tscil_jax.data.readers.tracks import Steps, Tracks
 from tscil_jax.data.recordings import MAX_CHANNELS, Recordings, Sensor, name_key
 from tscil_jax.errors import InputError
 from tscil_jax.series import check_size
+lazy from tscil_jax.data.readers.parquet import Parquet
 
 _NO_LABEL = ("nan", "NaN", "NA", "n/a", "N/A", "#N/A", "null", "NULL")
 _MANY_STEPS = 32
@@ -26,13 +27,7 @@ _MANY_STEPS = 32
 def read_table(path: Path, reading: Reading, like: Sensor | None, labelled: bool) -> Tracks:
     """Reads a text file of separated values, or a Parquet file."""
     roles = Roles(reading)
-    file: Any
-    if path.suffix.lower() == ".parquet":
-        from tscil_jax.data.readers.parquet import Parquet
-
-        file = Parquet(path)
-    else:
-        file = Delimited(path, roles)
+    file: Any = Parquet(path) if path.suffix.lower() == ".parquet" else Delimited(path, roles)
     columns = roles.assign(file.header, path)
     shown = ", ".join(map(repr, file.header[:8])) + ", ..." * (len(file.header) > 8)
     # A model's later files may do without the names that it remembers.

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+lazy from aeon.datasets import load_from_arff_file, load_from_ts_file
 
 from tscil_jax.data.labels import from_text
 from tscil_jax.data.recordings import Recordings, Sensor, Series, check_series
@@ -112,8 +113,6 @@ def _take_label(row: str, arff: bool, header: _Header) -> tuple[str, str]:
 def _parse(
     path: Path, header: _Header, numbers: list[int], rows: list[str], earlier: list[Series]
 ) -> list[Series]:
-    from aeon.datasets import load_from_arff_file, load_from_ts_file
-
     arff = path.suffix.lower() == ".arff"
 
     def parse(some: list[str]) -> list[Series]:
@@ -132,7 +131,7 @@ def _parse(
 
     try:
         return parse(rows)
-    except (OSError, ValueError, IndexError):
+    except OSError, ValueError, IndexError:
         # aeon measures each row against the first.
         row, cause = first_bad_row(rows, lambda some: parse(rows[:1] + some))
         cause = cause.partition(" Saw ")[0].rpartition("clean.ts. ")[2].rstrip(".")

@@ -1,4 +1,4 @@
-"""The JSON files that runs and sweeps leave, each with a format version."""
+"""The JSON files that runs, sweeps and models leave, each with a format version."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
     """Returns a record, or None if the file is missing, damaged or not ours."""
     try:
         record = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return None
     if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
         return None
@@ -35,5 +35,5 @@ def check_version(record: dict[str, Any], known: int, path: Path) -> None:
     if record["format_version"] > known:
         raise InputError(
             f"{path} has format version {record['format_version']}, but this release reads up to "
-            f"{known}. Upgrade tscil_jax, or use another --workdir."
+            f"{known}. Upgrade tscil_jax."
         )
