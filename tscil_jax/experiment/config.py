@@ -2,10 +2,11 @@
 
 import ast
 import contextlib
-import runpy
+import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,7 @@ def _run_file(path: Path) -> ConfigDict | Mapping[str, Any]:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
     try:
-        get_config = runpy.run_path(str(path), run_name="tscil_config").get("get_config")
+        get_config = _execute(path).get("get_config")
         config = get_config() if callable(get_config) else None
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
@@ -116,6 +117,21 @@ def _run_file(path: Path) -> ConfigDict | Mapping[str, Any]:
             f"{path} must define get_config(), returning a changed tscil_jax.default_config()."
         )
     return config
+
+
+def _execute(path: Path) -> dict[str, Any]:
+    """Returns a file's globals. Python warns about every traceback through those of `runpy`."""
+    # One config may load another.
+    name = "tscil_config" + "_" * sum(key.startswith("tscil_config") for key in [*sys.modules])
+    loader: Any = SourceFileLoader(name, str(path))
+    spec: Any = importlib.util.spec_from_file_location(name, path, loader=loader)
+    # Dataclasses look their module up. Cached bytecode could miss an edit made within a second.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    finally:
+        del sys.modules[name]
+    return vars(module)
 
 
 def leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
