@@ -50,7 +50,7 @@ def test_uwave_is_downloaded_once_and_stacked(archive, monkeypatch):
     assert dataset.test.x[5].tolist() == [[0, 5, 0.5], [1, 5, 0.5], [2, 5, 0.5]]
     assert dataset.train.y[:3].tolist() == [1, 2, 1]
     archive.files.clear()
-    monkeypatch.delattr("tscil_jax.data.archive.read")
+    monkeypatch.delattr("tscil_jax.data.archive.read_recordings")
     assert load_archived("uwave").describe() == dataset.describe()
     moved = (data_folder() / "uwave").rename(data_folder() / "elsewhere")
     assert load_archived("uwave", moved).describe() == dataset.describe()
@@ -141,8 +141,8 @@ def test_channels_of_other_recordings_are_refused(archive, train, message):
     ("row", "cause"),
     [
         ("0,oops,0.5:1", "could not convert"),
-        ("0,6:1", "different number of observations"),
-        ("0,6,0.", "Inconsistent number of dimensions"),
+        ("0,6:1", "it has 2 steps, and the first series 3"),
+        ("0,6,0.", "the label 0,6,0. is not among"),
         ("0,6,0.5:7", "the label 7 is not among"),
     ],
 )
@@ -162,3 +162,9 @@ def test_sets_that_aeon_ships_need_no_download_and_are_aeons(archive):
         np.testing.assert_allclose(ours[:, ~np.isnan(ours[0])], theirs, rtol=1e-6)
     with pytest.raises(InputError, match="must have class labels"):
         load_archived("covid3month")
+
+
+def test_classes_that_differ_in_case_alone_stay_apart_as_in_ones_own_files(archive):
+    text = "@classLabel true a A\n@data\n1,2:a\n3,4:A\n"
+    publish(archive, "Adiac", text, text)
+    assert load_archived("adiac").train.y.tolist() == ["a", "A"]

@@ -140,7 +140,7 @@ def test_bad_input_ends_with_one_message_and_changes_nothing(tscil, arguments, m
         (lambda b: b[:-9], "is damaged"),
         (lambda b: b[:-9] + b"\1" * 9, "checksum of its slot"),
         (lambda b: b.replace(b"walk", b"talk"), "checksum of its description"),
-        (lambda b: b.replace(b'"format_version":"1"', b'"format_version":"2"'), "Upgrade"),
+        (lambda b: b.replace(b'"format_version":"2"', b'"format_version":"3"'), "Upgrade"),
         (lambda b: safetensors.numpy.save({"weight": np.ones(3)}), "not a model of ours"),
     ],
 )

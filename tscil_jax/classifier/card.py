@@ -7,9 +7,10 @@ import numpy as np
 from jaxtyping import Int
 
 from tscil_jax.classifier.history import Lesson
-from tscil_jax.data.labels import MAX_CLASSES, Labels, is_text, spelled_like
-from tscil_jax.data.recordings import Recordings, Sensor
 from tscil_jax.errors import InputError
+from tscil_jax.recordings.collection import Recordings, Sensor
+from tscil_jax.recordings.description import Taught
+from tscil_jax.recordings.labels import MAX_CLASSES, Labels, is_text
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Card:
         sensor: The channels, rate and windows that it takes.
         length: The longest series of its first batch, for which it needs no padding.
         columns: What the user has said about the columns of their files.
+        description: How its first file was read. A model of 0.4.0 has None.
         classes: The labels, in order of arrival.
         tasks: How many tasks its chain has been given.
         history: What it learned, and when.
@@ -37,6 +39,7 @@ class Card:
     sensor: Sensor
     length: int
     columns: dict[str, Any] = dataclasses.field(default_factory=dict)
+    description: dict[str, Any] | None = None
     classes: Labels = dataclasses.field(default_factory=lambda: np.zeros(0))
     tasks: int = 0
     history: tuple[Lesson, ...] = ()
@@ -61,11 +64,10 @@ class Card:
         order = np.argsort(classes)
         return classes, order[np.searchsorted(classes, distinct, sorter=order)][places]
 
-    def respelled(self, batch: Recordings) -> Recordings:
-        """Returns a file's recordings with the known classes spelled as they are here."""
-        if batch.labels is None:
-            return batch
-        return batch.relabelled(spelled_like(batch.labels, self.classes, batch.source))
+    @property
+    def taught(self) -> Taught:
+        """What reading a file for this model must agree with."""
+        return Taught(self.sensor, self.columns, self.description, self.classes)
 
     def to_json(self) -> dict[str, Any]:
         """Returns it as plain values."""

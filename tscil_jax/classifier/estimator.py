@@ -4,7 +4,6 @@ import os
 import secrets
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import jax
@@ -16,12 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, blueprint, storing
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.classifier.learner import Learner
-from tscil_jax.data.labels import Labels, as_labels
-from tscil_jax.data.readers import read
-from tscil_jax.data.readers.reading import Reading
-from tscil_jax.data.recordings import Recordings, from_arrays
-from tscil_jax.errors import InputError, as_text
+from tscil_jax.errors import InputError
 from tscil_jax.methods import METHODS, Method, as_method
+from tscil_jax.recordings.collection import Recordings, concatenate
+from tscil_jax.recordings.description import Taught
+from tscil_jax.recordings.inputs import as_recordings
+from tscil_jax.recordings.labels import Labels
+from tscil_jax.recordings.options import Reading
+from tscil_jax.recordings.reader import read
 from tscil_jax.stages import Stage
 
 type _Path = str | os.PathLike[str]
@@ -31,8 +32,8 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
     """Classifies time series, and learns more classes later without the earlier recordings.
 
     Wherever it takes `X`, that is a (samples, channels, time) array, a (samples, time) one, a list
-    of (channels, time) arrays of any lengths, or `Recordings` from a file, which bring their own
-    labels. NaN marks a missing value.
+    of (channels, time) arrays of any lengths, a list of pandas frames with time down the rows, or
+    `Recordings` from a file, which bring their own labels. NaN marks a missing value.
 
         clf = IncrementalClassifier().fit(X_walk_and_run, y)
         clf.partial_fit(X_cycle, y_cycle).save("model")
@@ -71,7 +72,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forgets all, and learns one batch."""
-        return self._learn(None, _batch(X, y, check_axes=True))
+        return self._learn(None, as_recordings(X, y, Taught()))
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Learns one more batch, of any number of classes, new or known.
@@ -89,12 +90,13 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
                 f"{changed[0]} has changed since this model began. Set it back, or call fit to "
                 "start again."
             )
-        return self._learn(self.learner_, _batch(X, y))
+        return self._learn(self.learner_, as_recordings(X, y, self.learner_.card.taught))
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "samples classes"]:
         """Returns each series' probabilities, in the order of `classes_`."""
         check_is_fitted(self)
-        probabilities = self.learner_.probabilities(_batch(X))
+        batch = as_recordings(X, None, self.learner_.card.taught, labelled=False)
+        probabilities = self.learner_.probabilities(batch)
         return probabilities[:, np.argsort(self.learner_.card.classes)]
 
     def predict(self, X: Any) -> Labels:
@@ -104,18 +106,17 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Returns the share of series whose label is predicted rightly."""
-        batch = _batch(X, y)
         check_is_fitted(self)
+        batch = as_recordings(X, y, self.learner_.card.taught)
         truth = self.learner_.card.number(batch)[1]
         right = self.learner_.probabilities(batch).argmax(axis=1) == truth
         return float(np.average(right, weights=sample_weight))
 
-    def read(self, path: _Path, *, labelled: bool = True, **options: Any) -> Recordings:
-        """Reads a file as `read_recordings` does, with this model's channels, rate and windows."""
+    def read(self, source: Any, *, labelled: bool = True, **options: Any) -> Recordings:
+        """Reads as `read_recordings` does, with this model's channels, rate and windows."""
         check_is_fitted(self)
-        card = self.learner_.card
-        path, reading = Path(as_text("path", path)).expanduser(), Reading(**card.columns | options)
-        return card.respelled(read(path, reading, card.sensor, labelled=labelled))
+        reading, taught = Reading.from_options(options), self.learner_.card.taught
+        return concatenate(read(source, reading, taught, labelled=labelled))
 
     def save(self, path: _Path, *, overwrite: bool = False) -> None:
         """Stores the model in a folder, as `tscil learn` does.
@@ -192,11 +193,3 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.sort(learner.card.classes)
         self.n_classes_, self.n_channels_ = len(self.classes_), learner.card.sensor.channels
         return self
-
-
-def _batch(X: Any, y: Any = None, *, check_axes: bool = False) -> Recordings:
-    if isinstance(X, str | os.PathLike):
-        raise InputError(f"X is the name {X}. Read that with tscil_jax.read_recordings first.")
-    if not isinstance(X, Recordings):
-        return from_arrays(X, y, check_axes=check_axes)
-    return X if y is None else X.relabelled(as_labels(y, len(X), "y"))

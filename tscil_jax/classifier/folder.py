@@ -25,7 +25,8 @@ from tscil_jax.files import checksum, replacing
 from tscil_jax.packing import pack, unpack
 from tscil_jax.records import read_record, write_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 lacks the card's description, and opens with None for it."""
 
 
 class ConflictError(InputError):

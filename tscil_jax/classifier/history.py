@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from tscil_jax.data.recordings import Series
+from tscil_jax.recordings.collection import Series
 
 
 class Lesson(NamedTuple):
@@ -49,10 +49,10 @@ def learned(history: Iterable[Lesson]) -> set[tuple[int, int]]:
 
 
 def repeats(
-    history: Iterable[Lesson], own: np.ndarray, y: Int[np.ndarray, "samples"]
+    known: set[tuple[int, int]], own: np.ndarray, y: Int[np.ndarray, "samples"]
 ) -> Bool[np.ndarray, "samples"]:
-    """Says which samples, given their hashes, begin their class with what earlier batches had."""
-    known, repeated = learned(history), np.zeros(len(y), bool)
+    """Says which samples, given their hashes, begin their class with what was `learned`."""
+    repeated = np.zeros(len(y), bool)
     for number, rows in _by_class(y).items():
         total = 0
         for count, row in enumerate(rows, 1):

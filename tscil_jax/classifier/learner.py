@@ -19,10 +19,18 @@ from tscil_jax.classifier import blueprint, history
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.lengths import by_length, padded_length
 from tscil_jax.classifier.predicting import Predictor
-from tscil_jax.data.recordings import RATE_TOLERANCE, Recordings, Series, stack, trimmed
 from tscil_jax.errors import InputError, NonFiniteError, as_text, check_count
 from tscil_jax.methods import as_method
 from tscil_jax.model import Model
+from tscil_jax.recordings.collection import (
+    RATE_TOLERANCE,
+    Recordings,
+    Sensor,
+    Series,
+    stack,
+    trimmed,
+)
+from tscil_jax.recordings.description import with_options
 from tscil_jax.stages import Driver, Snapshot
 from tscil_jax.state import State, Task
 
@@ -83,7 +91,9 @@ class Learner:
         driver = method.driver(open_backbone(source, first.sensor.channels), pooling)
         origin = driver.model.backbone.origin
         length = first.sensor.window or max(trimmed(one).shape[1] for one in first.series)
-        card = Card(described, origin._asdict(), pooling, seed, first.sensor, length)
+        card = Card(
+            described, origin._asdict(), pooling, seed, first.sensor, length, description={}
+        )
         return cls(card, driver.model, None, driver)
 
     @functools.cached_property
@@ -110,25 +120,27 @@ class Learner:
                 "This model is an export, which only predicts. Learn with its original."
             )
         card, series, numbers = self.card, list[Series](), list[np.ndarray]()
+        known, lessons = history.learned(card.history), [*card.history]
         for batch in batches:
-            own = self._series_of(batch.with_channels_of(card.sensor))
+            own = self._series_of(batch, card.sensor)
             classes, y = card.number(batch)
             hashes = history.hashes(own)
-            new = np.flatnonzero(~history.repeats(card.history, hashes, y))
+            new = np.flatnonzero(~history.repeats(known, hashes, y))
             if len(new) < len(y):
                 on_repeat(batch, len(y) - len(new))
             if len(new):
                 self._check_classes(batch, y[new])
-                lesson = history.lesson(batch.source, hashes[new], y[new])
-                sensor = dataclasses.replace(
-                    card.sensor, names=card.sensor.names or batch.sensor.names
-                )
+                lessons.append(history.lesson(batch.source, hashes[new], y[new]))
+                known |= history.learned(lessons[-1:])
+                description = card.description
+                if description == {} and batch.description and batch.description.columns:
+                    description = batch.description.to_json()
                 card = dataclasses.replace(
                     card,
                     classes=classes,
-                    history=(*card.history, lesson),
-                    sensor=sensor,
-                    columns=card.columns | batch.columns,
+                    sensor=card.sensor.completed_by(batch.sensor),
+                    columns=with_options(card.columns, batch.options),
+                    description=description,
                 )
                 series += [own[row] for row in new]
                 numbers.append(y[new])
@@ -146,13 +158,14 @@ class Learner:
                 on_share((done + share * task.size) / len(series))
                 state = at.state
             done, number = done + int(task.size), number + 1
-        return dataclasses.replace(self, card=dataclasses.replace(card, tasks=number), state=state)
+        card = dataclasses.replace(card, tasks=number, history=tuple(lessons))
+        return dataclasses.replace(self, card=card, state=state)
 
     def probabilities(
         self, recordings: Recordings, on_share: OnShare = lambda share: None
     ) -> Float[np.ndarray, "samples classes"]:
         """Returns each series' probabilities, over the classes in order of arrival."""
-        result = self._predictor(self._series_of(recordings), on_share)
+        result = self._predictor(self._series_of(recordings, self.card.sensor), on_share)
         if (broken := np.isnan(result).any(axis=1)).any():
             name = recordings.ids[int(broken.argmax())]
             raise NonFiniteError(
@@ -162,18 +175,22 @@ class Learner:
 
     def count_learned(self, recordings: Recordings) -> int:
         """Returns how many of the labelled series it can tell that it has learned."""
-        hashes = history.hashes(self._series_of(recordings))
+        hashes = history.hashes(self._series_of(recordings, self.card.sensor))
         y = self.card.number(recordings)[1]
-        return int(history.repeats(self.card.history, hashes, y).sum())
+        return int(history.repeats(self._learned, hashes, y).sum())
+
+    @functools.cached_property
+    def _learned(self) -> set[tuple[int, int]]:
+        return history.learned(self.card.history)
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
         params, head = devices.place((self.ready.kept["params"], self.ready.kept["head"]))
         return Predictor(self.model, params, head, len(self.card.classes), self.card.length)
 
-    def _series_of(self, recordings: Recordings) -> list[Series]:
+    def _series_of(self, recordings: Recordings, ours: Sensor) -> list[Series]:
         """Returns the series without padding, having checked that they suit this model."""
-        ours, theirs = self.card.sensor, recordings.sensor
+        theirs = recordings.sensor
         series = [*map(trimmed, recordings.with_channels_of(ours).series)]
         remedy = "Read the file with the classifier's own `read`."
         if ours.rate and theirs.rate and abs(theirs.rate / ours.rate - 1) > RATE_TOLERANCE:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tscil_jax.batching import bucket
-from tscil_jax.data.recordings import Series
+from tscil_jax.recordings.collection import Series
 
 _SHORTEST = 64
 _WORTH_COMPILING = 2**19

@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Float, PyTree
 
 from tscil_jax.classifier.lengths import by_length, padded_length
-from tscil_jax.data.recordings import Series, stack
 from tscil_jax.model import EMBED_ROWS, Model
+from tscil_jax.recordings.collection import Series, stack
 
 _ROWS_AT_ONCE = 512
 _FEW_SERIES = 3

@@ -17,18 +17,18 @@ from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.folder import ConflictError, ModelFolder
 from tscil_jax.classifier.learner import Learner, OnShare
 from tscil_jax.cli.info import print_rows
-from tscil_jax.data.labels import Labels, is_text, plain, spelled_like
-from tscil_jax.data.readers import SUFFIXES, find_files, read
-from tscil_jax.data.readers.reading import Reading
-from tscil_jax.data.recordings import Recordings
+from tscil_jax.cli.reading import check_picture, reading_of
 from tscil_jax.errors import InputError
 from tscil_jax.progress import Progress
+from tscil_jax.recordings.collection import Recordings, concatenate
+from tscil_jax.recordings.description import Taught
+from tscil_jax.recordings.labels import Labels, is_text, plain
+from tscil_jax.recordings.reader import read
+from tscil_jax.recordings.sources import SUFFIXES
 from tscil_jax.reports.labels import printable
 from tscil_jax.reports.spreadsheet import write_csv
 lazy from tscil_jax.experiment.config import parse_value
 lazy from tscil_jax.reports import canvas
-
-_PICTURES = (".png", ".pdf", ".svg")
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def learn(arguments: argparse.Namespace) -> None:
     folder.check_writable()
     others = [] if folder.path in (f.parent for f in arguments.files) else folder.path.glob("*")
     if not folder.file.exists() and any(
-        p.suffix.lower() in SUFFIXES for p in (folder.path, *others)
+        p.suffix.lower() in {*SUFFIXES} - {".json", ".log", ".zip"} for p in (folder.path, *others)
     ):
         raise InputError(
             f"{folder.path} looks like your recordings. Name the model's own folder first, as in "
@@ -57,7 +57,7 @@ def _learn_once(folder: ModelFolder, arguments: argparse.Namespace) -> None:
     old = storing.load(folder, backbone=arguments.backbone) if folder.file.exists() else None
     if old:
         _check_settings(old.card, arguments)
-    batches = _read_labelled(arguments, old.card if old else None)
+    batches = _read(arguments, old.card if old else None)
     if old is None:
         old = Learner.begin(
             batches[0],
@@ -104,7 +104,7 @@ def _check_settings(card: Card, arguments: argparse.Namespace) -> None:
             )
     if arguments.window and not card.sensor.window:
         raise InputError("The model takes whole series. Leave --window out, or start a new one.")
-    if _reading(arguments, card).steps("stride", card.sensor.rate, "The model") not in (
+    if reading_of(arguments).steps("stride", card.sensor.rate, "The model") not in (
         None,
         card.sensor.stride,
     ):
@@ -130,7 +130,7 @@ def predict(arguments: argparse.Namespace) -> None:
     """Writes a row for each series to standard output."""
     learner = _predictor(arguments)
     card = learner.card
-    batch = read(arguments.file, _reading(arguments, card), card.sensor, labelled=False)
+    batch = concatenate(_read(arguments, card, labelled=False))
     with _progress("predicting") as on_share:
         probabilities = learner.probabilities(batch, on_share)
     order = card.classes.argsort()
@@ -155,13 +155,9 @@ def predict(arguments: argparse.Namespace) -> None:
 
 def evaluate(arguments: argparse.Namespace) -> None:
     """Prints each class's accuracy, and draws the confusion matrix if asked."""
-    picture = arguments.confusion
-    if picture and (picture.suffix.lower() not in _PICTURES or picture.is_dir()):
-        raise InputError(
-            f"--confusion must be a file ending in {', '.join(_PICTURES)}, not {picture}."
-        )
+    picture = check_picture("--confusion", arguments.confusion)
     learner = _predictor(arguments)
-    batches = _read_labelled(arguments, learner.card)
+    batches = _read(arguments, learner.card)
     learner = _with_kind_of(learner, batches[0])
     card, known = learner.card, len(learner.card.classes)
     truths = []
@@ -171,11 +167,11 @@ def evaluate(arguments: argparse.Namespace) -> None:
         truths.append(y)
         if count := learner.count_learned(batch):
             _log.warning("%s: the model has learned %d of these series.", batch.source, count)
-    counts = np.zeros((len(card.classes),) * 2, int)
-    for batch, y in zip(batches, truths, strict=True):
-        with _progress("predicting") as on_share:
-            predicted = learner.probabilities(batch, on_share).argmax(axis=1)
-        np.add.at(counts, (y, predicted), 1)
+    counts, y = np.zeros((len(card.classes),) * 2, int), np.concatenate(truths)
+    whole = concatenate(batches)
+    with _progress("predicting") as on_share:
+        predicted = learner.probabilities(whole, on_share).argmax(axis=1)
+    np.add.at(counts, (y, predicted), 1)
     order = card.classes.argsort()
     counts, names = counts[np.ix_(order, order)], card.classes[order]
     if picture:
@@ -184,6 +180,18 @@ def evaluate(arguments: argparse.Namespace) -> None:
         title = f"Confusion (% of each class) on {files}" + ", ..." * (len(batches) > 5)
         canvas.save(canvas.confusion_matrix(counts, list(names), title, caption), picture)
     _print_accuracy(counts, names, order >= known)
+    if whole.groups is not None:
+        _print_groups(whole.groups, predicted == y)
+
+
+def _print_groups(groups: np.ndarray, right: np.ndarray) -> None:
+    names, places = np.unique(groups, return_inverse=True)
+    sizes = np.bincount(places)
+    shares = np.bincount(places, right) / sizes
+    rows = zip(names, sizes, map("{:.1%}".format, shares), strict=True)
+    print()
+    print_rows([("Group", "Series", "Accuracy"), *rows], numbers=(1, 2))
+    print(f"\nThe mean over groups is {shares.mean():.1%}, and the lowest {shares.min():.1%}.")
 
 
 def _print_accuracy(counts: np.ndarray, names: Labels, unknown: np.ndarray) -> None:
@@ -212,30 +220,11 @@ def _predictor(arguments: argparse.Namespace) -> Learner:
     return storing.load(ModelFolder(arguments.model), None, arguments.backbone, for_learning=False)
 
 
-def _reading(arguments: argparse.Namespace, card: Card | None) -> Reading:
-    given = Reading(**{key: getattr(arguments, key) for key in vars(Reading())})
-    remembered = card.columns if card else {}
-    ignore = tuple(dict.fromkeys([*remembered.get("ignore", ()), *given.ignore]))
-    return dataclasses.replace(
-        dataclasses.replace(given, **remembered | given.columns), ignore=ignore
-    )
-
-
-def _read_labelled(arguments: argparse.Namespace, card: Card | None) -> list[Recordings]:
-    """Reads all the files alike, with labels that are all text or all numbers."""
-    reading, batches = _reading(arguments, card), list[Recordings]()
-    sensor, known = (card.sensor, card.classes) if card else (None, np.zeros(0))
-    for file in find_files(arguments.files):
-        batches.append(batch := read(file, reading, sensor))
-        _log.info("%s", printable(repr(batch)))
-        sensor = sensor or batch.sensor
-    words = any(is_text(spelled_like(batch.y, known, batch.source)) for batch in batches)
-    known = known.astype(str) if words else known
-    for number, batch in enumerate(batches):
-        labels = spelled_like(batch.y.astype(str) if words else batch.y, known, batch.source)
-        known = np.union1d(known, labels) if len(known) else np.unique(labels)
-        batches[number] = batch.relabelled(labels)
-    return batches
+def _read(
+    arguments: argparse.Namespace, card: Card | None, labelled: bool = True
+) -> list[Recordings]:
+    taught = card.taught if card else Taught()
+    return read(arguments.files, reading_of(arguments), taught, labelled=labelled)
 
 
 def _with_kind_of(learner: Learner, batch: Recordings) -> Learner:

@@ -1,12 +1,15 @@
 """`tscil info`, and the plain tables that the commands on models print."""
 
 import collections
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.cells import cell_len
 
+from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.folder import ModelFolder
+from tscil_jax.recordings.names import hints_at
 from tscil_jax.reports.labels import printable
 
 
@@ -36,6 +39,7 @@ def info(path: Path) -> None:
         **{f"--{k}": v if isinstance(v, str) else ",".join(v) for k, v in card.columns.items()},
     }
     print_rows(fact for fact in facts.items() if fact[1])
+    _print_reading(card)
     counts, first, lessons = collections.Counter[int](), dict[int, str](), []
     for lesson in card.history:
         when, kinds = lesson.when[:16].replace("T", " "), collections.defaultdict(list)
@@ -50,3 +54,26 @@ def info(path: Path) -> None:
     print_rows([("Class", "Series", "Since"), *classes_], numbers=(1,))
     print()
     print_rows([("Learned", "From", "Series", "Classes"), *lessons], numbers=(2,))
+
+
+def _print_reading(card: Card) -> None:
+    if card.description:
+        print(f"\nIts first file was {card.description['dialect']}:")
+        print_rows([("Column", "Role", "Why"), *card.description["columns"]])
+    elif card.description is None and (names := card.sensor.names):
+        kinds = ("count", "time", "battery", "key", "label")
+        suspects = ", ".join(n for n in names if any(hints_at(kind, n) for kind in kinds))
+        text = (
+            "Release 0.4.0 made this model, and told columns apart by their names alone. The model "
+            "goes on reading its files as it was taught to. "
+        )
+        if suspects:
+            text += (
+                f"It seems to have taken a counter, clock or code for a channel: {suspects}. That "
+                "misleads it on later recordings, so start a new model if you still have the files."
+            )
+        else:
+            text += "tscil inspect on such a file shows whether a channel is a counter or a clock."
+        if card.sensor.rate and card.sensor.rate < 1:
+            text += " Its rate is low enough to come from a clock that was not in seconds."
+        print(f"\n{textwrap.fill(printable(text), 100)}")

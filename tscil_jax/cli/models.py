@@ -1,43 +1,34 @@
-"""The arguments of `tscil learn`, `predict`, `evaluate`, `info` and `export`."""
+"""The arguments of `tscil inspect`, `learn`, `predict`, `evaluate`, `info` and `export`."""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
 from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD
+from tscil_jax.cli.reading import FILES, add_flags
 lazy from tscil_jax.cli import actions
 lazy from tscil_jax.cli.info import info
-
-_FILES = """\
-files:
-  wide CSV      a row per series:     label,t0,t1,t2   or   label,x_0,x_1,y_0,y_1
-  long CSV      a row per time step:  id,label,time,x,y,z
-  a recording   a row per time step:  time,x,y,z,label   with --window
-  .parquet      any of those three
-  .npz          X of shape (samples, channels, time), y, and optionally channels
-  .ts, .arff    and .tsv, as in the UCR and UEA archives
-
-  Series may differ in length. An empty cell or NaN is a missing value.
-"""
+lazy from tscil_jax.cli.inspection import inspect
 
 
 def add_commands(commands: Any) -> None:
-    """Adds the five commands to a parser's subparsers."""
+    """Adds the commands to a parser's subparsers."""
 
     def command(name: str, summary: str, more: str, *examples: str) -> argparse.ArgumentParser:
-        reads = name in ("learn", "predict", "evaluate")
+        reads = name in ("inspect", "learn", "predict", "evaluate")
         listed = "".join(f"  tscil {name} {example}\n" for example in examples)
         parser = commands.add_parser(
             name,
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.\n{more}",
-            epilog=f"{_FILES}\n" * reads + f"examples:\n{listed}",
+            epilog=f"{FILES}\n" * reads + f"examples:\n{listed}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
         parser.set_defaults(action=name)
-        parser.add_argument("model", metavar="MODEL_DIR", type=Path, help="the model's folder")
-        if name != "info":
+        if name != "inspect":
+            parser.add_argument("model", metavar="MODEL_DIR", type=Path, help="the model's folder")
+        if name not in ("inspect", "info"):
             new = (
                 f"for a new model a hub id, a folder or cnn (default: {DEFAULT_BACKBONE}); later, "
             )
@@ -45,8 +36,21 @@ def add_commands(commands: Any) -> None:
                 "--backbone", help=new * (name == "learn") + "where its weights have moved to"
             )
         if reads:
-            _add_reading(parser.add_argument_group("reading files").add_argument)
+            parser.add_argument(
+                "files", nargs="+", metavar="FILE", type=Path, help="a file, or a folder of them"
+            )
+            add_flags(parser)
         return parser
+
+    command(
+        "inspect",
+        "show how files would be read, and why",
+        "It needs no model, and changes nothing.",
+        "recordings/ --window 2.5s --label-from folder",
+        "walk.csv --plot walk.png",
+    ).add_argument(
+        "--plot", type=Path, metavar="PICTURE", help="draw the channels with labels and gaps"
+    )
 
     add = command(
         "learn",
@@ -55,7 +59,6 @@ def add_commands(commands: Any) -> None:
         "model walk.csv run.csv",
         "model recordings/ --window 2.5s --stride 1s",
     ).add_argument
-    add("files", nargs="+", metavar="FILE", type=Path, help="a file, or a folder of them")
     add(
         "--method",
         help=f"for a new model (default: {DEFAULT_METHOD}); analytic_fast is quicker and smaller, "
@@ -72,11 +75,10 @@ def add_commands(commands: Any) -> None:
 
     add = command(
         "predict",
-        "label each series of a file",
+        "label each series of some files",
         "Writes CSV to standard output: id, label and confidence, and for windows start and end.",
         "model new.csv > labels.csv",
     ).add_argument
-    add("file", metavar="FILE", type=Path, help="any labels in it are ignored")
     add("--probabilities", action="store_true", help="add a column for each class")
 
     add = command(
@@ -85,7 +87,6 @@ def add_commands(commands: Any) -> None:
         "Use recordings that it has not learned.",
         "model test.csv --confusion confusion.png",
     ).add_argument
-    add("files", nargs="+", metavar="FILE", type=Path, help="a file, or a folder of them")
     add("--confusion", type=Path, metavar="PICTURE", help="draw the matrix, as .png, .pdf or .svg")
 
     command("info", "show what a model takes, and what it learned when", "", "model")
@@ -97,20 +98,11 @@ def add_commands(commands: Any) -> None:
     ).add_argument("out", metavar="OUT_DIR", type=Path, help="the copy's folder")
 
 
-def _add_reading(add: Any) -> None:
-    add("--window", help="cut recordings into series of so many steps, or of a duration like 2.5s")
-    add("--stride", help="from one window's start to the next (default: the model's, or a window)")
-    add("--rate", type=float, metavar="HZ", help="steps per second, if the file does not tell")
-    for role, what in (("label", "labels"), ("id", "series' ids"), ("time", "times")):
-        add(f"--{role}", default="", metavar="COLUMN", help=f"the column of {what}")
-    add("--ignore", default="", metavar="COLUMN,...", help="columns to leave out")
-    add("--layout", default="", choices=("wide", "long"), help="a row per series, or per step")
-    add("--decimal", default="", metavar="MARK", help="the decimal mark: . or ,")
-
-
 def execute(arguments: argparse.Namespace) -> None:
-    """Runs the one that was chosen. Only `info` can do without JAX."""
+    """Runs the one that was chosen. `info` and `inspect` do without JAX."""
     if arguments.action == "info":
         info(arguments.model)
+    elif arguments.action == "inspect":
+        inspect(arguments)
     else:
         getattr(actions, arguments.action)(arguments)

@@ -1,6 +1,6 @@
-"""Datasets of the UCR and UEA archives, which aeon lists and parses.
+"""Datasets of the UCR and UEA archives, which aeon lists.
 
-Importing aeon takes seconds, so it happens only for a file that was not parsed before.
+Importing aeon takes seconds, so it happens only for a set that is not on disk.
 """
 
 import contextlib
@@ -18,10 +18,9 @@ from tscil_jax.data import copies
 from tscil_jax.data.dataset import Dataset, Split
 from tscil_jax.data.download import download, fetch_json
 from tscil_jax.data.parsed import cached
-from tscil_jax.data.readers import read
-from tscil_jax.data.readers.reading import Reading
 from tscil_jax.errors import InputError
 from tscil_jax.files import data_folder, replacing
+from tscil_jax.recordings.reader import read_recordings
 
 UWAVE = "uwave"
 ZENODO = "https://zenodo.org/api/records"
@@ -68,7 +67,10 @@ def load_archived(name: str, source: Path | None = None) -> Dataset:
             raise InputError(f"There is no file {missing[0]}. Add it, or leave data.source out.")
         _download(missing)
     train, test = (_stack(files[s], _UWAVE_SIZES[s] if name == UWAVE else None) for s in _SPLITS)
-    y = _as_numbers(np.concatenate([train.y, test.y]))
+    y = np.concatenate([train.y, test.y])
+    # The archives' classes go by their names in lower case, unless those would merge two.
+    lower = np.strings.lower(y)
+    y = _as_numbers(lower if len(np.unique(lower)) == len(np.unique(y)) else y)
     return Dataset(name, Split(train.x, y[: len(train.y)]), Split(test.x, y[len(train.y) :]))
 
 
@@ -119,7 +121,9 @@ def _fetch(name: str, files: list[Path]) -> None:
 
 def _stack(files: list[Path], size: int | None) -> Split:
     """Joins files that hold other channels of the same recordings."""
-    channels = [Split(*cached([file], "ts", functools.partial(_read, file))) for file in files]
+    channels = [
+        Split(*cached([file], "ts, as written", functools.partial(_read, file))) for file in files
+    ]
     for file, channel in zip(files, channels, strict=True):
         if size and len(channel.y) != size:
             raise InputError(f"{file} has {len(channel.y)} series, not {size}. {_REMEDY}")
@@ -142,9 +146,9 @@ def _as_numbers(labels: np.ndarray) -> np.ndarray:
 
 
 def _read(file: Path) -> Split:
-    """Reads a `.ts` file. Shorter series end in NaN, and labels are text in lower case."""
+    """Reads a `.ts` file. Shorter series end in NaN, and labels are text."""
     try:
-        recordings = read(file, Reading())
+        recordings = read_recordings(file)
     except InputError as error:
         raise InputError(f"{error} {_REMEDY}") from error
-    return Split(recordings.dense(), np.strings.lower(recordings.y.astype(str)))
+    return Split(recordings.dense(), recordings.y.astype(str))

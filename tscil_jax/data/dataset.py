@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from tscil_jax.data.labels import MAX_CLASSES
 from tscil_jax.data.splits import share_of_each_class, share_of_subjects
 from tscil_jax.errors import InputError
+from tscil_jax.recordings.labels import MAX_CLASSES
 
 VALIDATION_SHARE = 0.1
 

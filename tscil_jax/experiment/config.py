@@ -12,8 +12,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from tscil_jax.data.readers.reading import Reading
 from tscil_jax.errors import InputError, suggest
+from tscil_jax.recordings.options import Reading
 
 PACE_KEYS = ("checkpoint_seconds", "seeds_at_once")
 """The keys that change how a run proceeds, but not which run it is."""
@@ -55,7 +55,7 @@ def default_config() -> ConfigDict:
             "tuning_classes": None,
             "pca": None,
             "pca_per_task": False,
-            **vars(Reading()),
+            **Reading().options,
         },
     }
     # Values are checked after the overrides, and `method` may be a name or a chain.

@@ -10,12 +10,16 @@ import numpy as np
 from tscil_jax.data.archive import UWAVE, load_archived, local_sets, published_sets, spelling
 from tscil_jax.data.benchmarks import SPLITS, load_benchmark
 from tscil_jax.data.dataset import Dataset, Split
-from tscil_jax.data.labels import is_text, spelled_like
-from tscil_jax.data.readers import SUFFIXES, read
-from tscil_jax.data.readers.reading import Reading
 from tscil_jax.data.sensors import BENCHMARKS
+from tscil_jax.data.splits import share_of_subjects
 from tscil_jax.data.stream import Stream
 from tscil_jax.errors import InputError, as_text, check_choice, check_count, check_flag, suggest
+from tscil_jax.recordings.collection import concatenate
+from tscil_jax.recordings.description import Taught
+from tscil_jax.recordings.labels import is_text
+from tscil_jax.recordings.options import Reading
+from tscil_jax.recordings.reader import read
+from tscil_jax.recordings.sources import SUFFIXES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +50,8 @@ class DataSettings:
                 data[key] = getattr(BENCHMARKS.get(data["name"]), key, 0)
         if isinstance(sizes := data["classes_per_task"], list | tuple):
             data["classes_per_task"] = sizes[0] if len(sizes) == 1 else tuple(sizes)
-        reading = Reading(**{key: data.pop(key) for key in vars(Reading())})
+        reading = Reading.from_options({key: data.pop(key) for key in Reading().options})
+        data["split"] = "subject" if data["split"] == "group" else data["split"]
         return cls(**data, reading=reading)
 
     def __post_init__(self) -> None:
@@ -63,22 +68,23 @@ class DataSettings:
                 f"data.train and data.test cannot be used beside data.name={self.name!r}. For your "
                 "own files use --config=custom."
             )
-        if not self.name and not (self.train and self.test):
+        if not self.name and not (self.train and (self.test or self.split == "subject")):
             raise InputError(
                 "Name your files with --config.data.train=TRAIN --config.data.test=TEST. Each is "
-                f"one of {', '.join(SUFFIXES)}."
+                f"a folder, or one of {', '.join(SUFFIXES)}. Or give --config.data.split=group in "
+                "place of test data."
             )
         for wrong, message in (
             (self.tuning_classes == 1, "data.tuning_classes must be 0, or at least 2."),
             (self.source and not self.name, "data.source needs data.name. Leave it out."),
             (
                 self.name and self.reading != Reading(),
-                f"data.{{{','.join(vars(self.reading))}}} are for your own files. Leave them out.",
+                f"data.{{{','.join(self.reading.options)}}} are for your own files. Drop them.",
             ),
             (self.pad_last and self.name != "wisdm", "data.pad_last is for wisdm. Leave it out."),
             (self.pca_per_task and not self.pca, "data.pca_per_task needs data.pca above 0."),
             (
-                self.split == "subject" and self.name not in BENCHMARKS,
+                self.split == "subject" and self.name and self.name not in BENCHMARKS,
                 f"data.split=subject needs subjects, which only {', '.join(BENCHMARKS)} name.",
             ),
         ):
@@ -94,14 +100,15 @@ class DataSettings:
         if self.name:
             return load_archived(self.name, source)
         try:
-            return _own_files(Path(self.train), Path(self.test), self.reading)
+            return _own_files(self.train, self.test, self.reading, self.split == "subject")
         except InputError as error:
-            flags = rf"--({'|'.join(vars(self.reading))})\b"
-            raise InputError(re.sub(flags, r"--config.data.\1", str(error))) from error
+            flags = rf"--({'|'.join(self.reading.options).replace('_', '-')})(?![\w-])"
+            text = re.sub(flags, lambda m: f"--config.data.{m[1].replace('-', '_')}", str(error))
+            raise InputError(text) from error
 
     def describe(self) -> dict[str, Any]:
         """Returns the keys as a config has them."""
-        return {k: v for k, v in vars(self).items() if k != "reading"} | vars(self.reading)
+        return {k: v for k, v in vars(self).items() if k != "reading"} | self.reading.options
 
     def stream(self, dataset: Dataset, seed: int, joint: bool) -> Stream:
         """Returns the tasks that one seed reports on."""
@@ -116,13 +123,29 @@ class DataSettings:
         )
 
 
-def _own_files(train: Path, test: Path, reading: Reading) -> Dataset:
-    first = read(train.expanduser(), reading)
-    second = read(test.expanduser(), reading, first.sensor)
-    known = first.y
-    tested = spelled_like(second.y, np.unique(known), second.source)
-    known = known.astype(str) if is_text(tested) else known
-    return Dataset(train.name, Split(first.dense(), known), Split(second.dense(), tested))
+def _own_files(train: str, test: str, reading: Reading, by_group: bool) -> Dataset:
+    first, name = concatenate(read(train, reading)), Path(train).name
+    x, y, groups = first.dense(), first.y, first.groups
+    if by_group and groups is None:
+        raise InputError(f"{train} names no groups to split by. Say what one is, with --group.")
+    if not test:
+        assert groups is not None
+        held = share_of_subjects(y, groups, 0.25)
+        return Dataset(
+            name, Split(x[~held], y[~held]), Split(x[held], y[held]), subjects=groups[~held]
+        )
+    described = first.description.to_json() if first.description else {}
+    second = concatenate(read(test, reading, Taught(first.sensor, {}, described, np.unique(y))))
+    known, tested = ({*map(str, () if g is None else g)} for g in (groups, second.groups))
+    if by_group and (both := sorted(known & tested)):
+        raise InputError(
+            f"The group {both[0]!r} is in both {train} and {test}. Remove it from one, or leave "
+            "data.test out to have whole groups set aside."
+        )
+    y = y.astype(str) if is_text(second.y) else y
+    return Dataset(
+        name, Split(x, y), Split(second.dense(), second.y), subjects=groups if by_group else None
+    )
 
 
 def _path(source: str) -> Path | None:

@@ -1,0 +1,1 @@
+"""Reads recordings as their recorders write them. Nothing here imports JAX."""
