@@ -100,6 +100,16 @@ def test_an_unclear_or_absurd_rate_is_refused(step, name, options, message):
         read(step * ROWS, name, **options)
 
 
+def test_a_name_that_contradicts_the_size_of_unix_times_is_refused():
+    with pytest.raises(InputError, match="said to be in ms, but looks like a Unix time in s"):
+        read(1.7e9 + ROWS / 50, "epoch (ms)")
+
+
+def test_a_few_empty_stamps_lose_no_row():
+    found = read(np.where(np.isin(ROWS, [0, 5, 6, 900]), np.nan, ROWS / 50))
+    assert (found.sensor.rate, len(found), found.usage.bridged) == (50, 20, 0)
+
+
 def test_the_first_known_rate_holds_for_all_files():
     save(motion().drop(columns="time"), "d/1.csv")
     save(motion(seed=1), "d/2.csv")

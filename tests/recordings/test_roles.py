@@ -107,7 +107,7 @@ def test_only_an_empty_cell_is_no_label(name):
     assert whole.labels.tolist() == [name, "run", "run"]
 
 
-@pytest.mark.parametrize("prefix", ["", "label_", "is_"])
+@pytest.mark.parametrize("prefix", ["", "label", "label_", "is_"])
 @pytest.mark.parametrize("kind", [bool, int])
 def test_a_column_for_each_class(prefix, kind):
     frame = motion(labels=("rest", "run", "", "row"))
@@ -126,6 +126,32 @@ def test_a_point_that_separates_no_thousands_is_not_dropped(value):
 def test_thousands_may_be_set_apart_by_spaces(space):
     found = read(f"label;t0;t1\na;1{space}234,5;-12{space}000\n", window=None)
     assert found.dense().tolist() == [[[1234.5, -12000]]]
+
+
+@pytest.mark.parametrize("number", ['"1,234,567"', "1.234.567"])
+def test_two_marks_in_a_number_separate_thousands(number):
+    assert read(f"label,t0,t1\na,{number},2\n", window=None).dense().tolist() == [[[1234567, 2]]]
+
+
+def test_a_rows_ending_that_a_spreadsheet_kept_in_its_cell_costs_no_channel():
+    frame = motion()
+    assert summary(read(frame.assign(z=frame.z.astype(str) + ";"))) == CLEAN
+
+
+def test_a_row_of_units_may_hold_a_number():
+    header, rows = motion().assign(n=ROWS).to_csv(index=False).split("\n", 1)
+    assert summary(read(f"{header}\ns,g,g,g,,1\n{rows}")) == CLEAN
+
+
+def test_a_stray_blank_line_splits_no_gesture():
+    header, *rows = motion(120).drop(columns="time").to_csv(index=False).splitlines()
+    lines = [row + "\n" * (n % 30 == 29 or n == 6) for n, row in enumerate(rows)]
+    assert read("\n".join([header, *lines]), window=None).dense().shape == (4, 3, 30)
+
+
+def test_an_empty_column_of_labels_is_none():
+    with pytest.raises(InputError, match="Say where the labels are"):
+        read(motion().assign(label=""))
 
 
 def test_a_repeated_header_and_a_last_row_cut_short_are_left_out():

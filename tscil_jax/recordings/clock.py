@@ -59,14 +59,14 @@ def unix_unit(value: float, step: float) -> str | None:
 
 
 def read_ticks(table: Table, at: int) -> np.ndarray:
-    """Returns a clock's numbers, or seconds for one of text. An empty cell repeats the last."""
+    """Returns a clock's numbers, or seconds for one of text. Empty cells keep the pace."""
     column = table.columns[at]
 
     def place(row: int) -> str:
         return f"{table.place(row)}, column {column.name!r}"
 
     if column.kind == "number":
-        ticks = table.checked(at, f"a time. {dates.REMEDY}")
+        ticks = table.checked(at, dates.A_TIME)
     elif isinstance(column.data, pa.ChunkedArray):
         ticks = dates.as_seconds(column.data, place)
     else:
@@ -74,7 +74,10 @@ def read_ticks(table: Table, at: int) -> np.ndarray:
     if ticks.dtype.kind == "f" and not np.isfinite(ticks.sum()):
         if not (known := np.isfinite(ticks)).any():
             raise InputError(f"{place(0)}: it holds no time. {dates.REMEDY}")
-        ticks = ticks[np.maximum.accumulate(np.where(known, np.arange(len(ticks)), known.argmax()))]
+        rows, own = np.arange(len(ticks)), np.flatnonzero(known)
+        step = np.median(np.diff(ticks[own]) / np.diff(own)) if len(own) > 1 else 0
+        last = np.maximum.accumulate(np.where(known, rows, own[0]))
+        ticks = ticks[last] + (rows - last) * step
     if column.kind != "number" and ticks.max() < dates.DAY:
         ticks = ticks + dates.DAY * np.append(0, np.diff(ticks) < -0.9 * dates.DAY).cumsum()
     return ticks.astype(float) if ticks.dtype.itemsize < 8 else ticks
@@ -104,6 +107,11 @@ def read_clock(
         unit, why = reading.time_unit, "--time-unit says so"
     elif named and not counts:
         unit, why = named, "its name or the row of units says so"
+        if unix and SECONDS[unix] > SECONDS[unit] and step * SECONDS[unit] < 2e-4 and step % 1:
+            doubt = Doubt(
+                f"the clock {column.name!r} is said to be in {unit}, but looks like a Unix time in "
+                f"{unix}. Give --time-unit {unix} or --time-unit {unit}."
+            )
     elif matching and (timely or not counts):
         unit, why = matching[0], f"that gives the expected {expected:.4g} Hz"
     elif unix:

@@ -13,7 +13,8 @@ lazy from pandas.tseries.api import guess_datetime_format
 
 from tscil_jax.errors import InputError
 
-REMEDY = "Write times as seconds or as 2024-03-31 14:05:00.25, or leave them out with --ignore."
+REMEDY = "Write times as seconds or as 2024-03-31 14:05:00.25, or leave all out with --ignore."
+A_TIME = f"a time. Correct or remove that row. {REMEDY}"
 DAY = 86_400.0
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -57,7 +58,7 @@ def as_seconds(texts: pa.Array | pa.ChunkedArray, place: Callable[[int], str]) -
         seconds[filled] = _slowly(texts.take(filled).to_pylist(), place(int(filled[0])))
     if len(bad := filled[np.isnan(seconds[filled])]):
         at = int(bad[0])
-        raise InputError(f"{place(at)}: {texts[at].as_py()[:40]!r} is not a time. {REMEDY}")
+        raise InputError(f"{place(at)}: {texts[at].as_py()[:40]!r} is not {A_TIME}")
     return seconds
 
 

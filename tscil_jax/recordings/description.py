@@ -83,7 +83,7 @@ class Description:
     def labels(self, table: Table) -> Coded | None:
         """Returns the label of each of a table's rows, if its columns have them."""
         for at in self.places(Role.LABEL):
-            return table.columns[at].coded
+            return table.columns[at].coded if table.columns[at].coded.texts else None
         if not (places := self.places(Role.ONE_HOT)):
             return None
         lit = table.values(places) > 0
@@ -103,13 +103,12 @@ class Description:
 
     def summary(self) -> list[str]:
         """Returns a line on each column that is no channel."""
-        lines = [
+        return [
             f"{one.name or 'A column with no name'}: {one.role}, as {one.why}"
             + f"; {self.clock}" * (one.role == Role.CLOCK)
             for one in self.columns
             if one.role not in (Role.CHANNEL, Role.STEP)
         ]
-        return lines
 
     def to_json(self) -> dict[str, Any]:
         """Returns what a model keeps of it."""

@@ -129,7 +129,7 @@ def _fit(rows: list[list[str]], separator: str) -> tuple[float, ...]:
     widths = collections.Counter(map(len, rows))
     cells = [c for row in rows if _filled(_ends(row)) > 1 for c in _ends(row) if c.strip()]
     if not cells:
-        return (separator == ",", False, 0.5)
+        return separator == ",", False, 0.5
     values = sum(map(_is_value, cells)) / len(cells)
     whole = sum(not _UNSPLIT.search(cell) or _is_value(cell) for cell in cells) / len(cells)
     steady = max(count for width, count in widths.items() if width > 1) / len(rows)
@@ -168,14 +168,10 @@ class _Shape:
         return full and bool(cells) and all(map(_is_value, cells))
 
     def is_units(self, row: list[str]) -> bool:
-        """Whether a row below the header has words where the others have values, and no more."""
-        cells = self._cells(row)
-        own = any(at < len(row) and row[at].strip() and row[at] in texts for at, texts in self._all)
-        return bool(cells) and not own and not any(map(_is_value, cells))
-
-    @property
-    def _all(self) -> list[tuple[int, tuple[str, ...]]]:
-        return [*self._texts.items()]
+        """Whether a row below the header has words where the others have values, and no label."""
+        cells, texts = self._cells(row), self._texts.items()
+        own = any(at < len(row) and row[at].strip() and row[at] in seen for at, seen in texts)
+        return not own and 3 * sum(map(_is_value, cells)) < len(cells)
 
     def names_a_role(self, row: list[str]) -> bool:
         """Whether a cell is a role's usual name, and not just a class that is called so."""

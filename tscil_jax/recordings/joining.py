@@ -9,7 +9,7 @@ import numpy as np
 
 from tscil_jax.errors import InputError
 from tscil_jax.recordings.description import Doubt
-from tscil_jax.recordings.names import is_sensor, motion_sensors, name_key, tokens
+from tscil_jax.recordings.names import is_sensor, motion_sensors, name_key, shared_tokens, tokens
 from tscil_jax.recordings.pace import spread
 from tscil_jax.recordings.sources import Source
 from tscil_jax.recordings.tracks import Track
@@ -114,26 +114,19 @@ def _are_sensors(cluster: list[Member]) -> bool | None:
         return False
     columns = [name_key(name) for track in tracks for name in track.names or ("",)]
     sensors = [member.named("sensor") for member in cluster]
-    by_name = len({*sensors} - {()}) > 1 and len({m.named("letters") for m in cluster}) == len(
-        cluster
-    )
+    spellings = {member.named("letters") for member in cluster}
+    by_name = len({*sensors} - {()}) > 1 and len(spellings) == len(cluster)
     if by_name or (len({*columns}) == len(columns) and (absolute or alike)):
         return True
-    takes = len({member.named("letters") for member in cluster}) == 1 and not any(sensors)
+    takes = len(spellings) == 1 and not any(sensors)
     copies = any(np.array_equal(tracks[0].values, t.values, equal_nan=True) for t in tracks[1:])
     return None if absolute and not takes and not copies else False
 
 
-def shared_name(cluster: Sequence[Member]) -> list[str]:
-    """Returns the parts that all the files' names have, less any that names a sensor."""
-    every = [{*map(str.casefold, tokens(member.source.stem))} for member in cluster]
-    own = tokens(cluster[0].source.stem)
-    return [t for t in own if all(t.casefold() in one for one in every) and not is_sensor(t)]
-
-
 def join(cluster: Sequence[Member]) -> Track:
     """Returns one track on the clock of the fastest sensor, with the others interpolated."""
-    shared = {*map(str.casefold, shared_name(cluster))}
+    common = shared_tokens([member.source.stem for member in cluster])
+    shared = {*map(str.casefold, common)}
     titles = {
         "_".join(t for t in tokens(m.source.stem) if t.casefold() not in shared): m.track
         for m in cluster
@@ -161,7 +154,7 @@ def join(cluster: Sequence[Member]) -> Track:
     folder = cluster[0].source.path.parent
     return dataclasses.replace(
         base,
-        name=str(folder / "_".join(shared_name(cluster))),
+        name=str(folder / "_".join(common)),
         values=np.vstack([values for values, _ in aligned]),
         names=tuple(name if unique else f"{title}.{name}" for title, name in names),
         labels=labels,

@@ -118,6 +118,13 @@ def is_sensor(token: str) -> bool:
     return any(map(_SENSORS.fullmatch, (token.casefold(), *words(token))))
 
 
+def shared_tokens(stems: Sequence[str]) -> list[str]:
+    """Returns the parts that all these names of files have, less any that names a sensor."""
+    every = [{*map(str.casefold, tokens(stem))} for stem in stems]
+    own = (token for token in tokens(stems[0]) if not is_sensor(token))
+    return [token for token in own if all(token.casefold() in one for one in every)]
+
+
 def motion_sensors(stem: str) -> frozenset[str]:
     """Returns which of the three-axis sensors a file is named after. Their columns look alike."""
     return frozenset(t[:2].lower() for t in tokens(stem) if re.fullmatch(_MOTION, t.casefold()))
@@ -166,5 +173,6 @@ def class_names(columns: Sequence[str]) -> list[str]:
         return bool(after) and (not before.isalnum() or other_kind)
 
     cuts = (at for at in range(shared, 0, -1) if all(ends_a_word(name, at) for name in columns))
-    cut = next(cuts, 0)
+    word = re.match(_PARTLY["label"], columns[0][:shared].casefold())
+    cut = next(cuts, word.end() if word and min(map(len, columns)) > word.end() else 0)
     return [name[cut:] for name in columns]

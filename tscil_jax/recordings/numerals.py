@@ -18,17 +18,20 @@ _NUMBER = re.compile(
     rf"|[1-9]\d{{0,2}}([.,{_SPACES}]\d{{3}})+([.,]\d*)?)|true|false",
     re.IGNORECASE,
 )
+_AROUND = ' \t";\u00a0\u202f'
+"""What may stand beside a number. A spreadsheet keeps the `;` that ended a row in its cell."""
+
 _OTHER = frozendict({".": ",", ",": "."})
 
 
 def is_number(cell: str) -> bool:
     """Says whether a cell holds a number or a truth value, whatever its marks."""
-    return bool(_NUMBER.fullmatch(cell.strip().strip('"')))
+    return bool(_NUMBER.fullmatch(cell.strip().strip(_AROUND)))
 
 
 def is_missing(cell: str) -> bool:
     """Says whether a cell among numbers stands for a missing one."""
-    return cell.strip().strip('"').lower() in MISSING
+    return cell.strip().strip(_AROUND).lower() in MISSING
 
 
 class Numerals:
@@ -60,7 +63,7 @@ class Numerals:
             cells: The texts.
             place: Names one of them, by its index.
         """
-        text = pc.ascii_lower(pc.utf8_trim(cells, ' \t"\u00a0\u202f'))
+        text = pc.ascii_lower(pc.utf8_trim(cells, _AROUND))
         text = pc.replace_substring(text, "\u2212", "-")
         marks = _SPACES + _OTHER.get(self._decimal, "")
         grouped = pc.match_substring_regex(
@@ -68,6 +71,12 @@ class Numerals:
         )
         if grouped.true_count:
             text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
+        if not self._decimal:  # No number has two decimal marks.
+            twice = pc.match_substring_regex(
+                text, r"^[-+]?[1-9]\d{0,2}((,\d{3}){2,}|(\.\d{3}){2,})$"
+            )
+            if twice.true_count:
+                text = pc.if_else(twice, pc.replace_substring_regex(text, "[.,]", ""), text)
         self._note_marks(text, cells, place)
         text = pc.replace_substring(text, ",", ".")
         for spellings, value in ((MISSING, "nan"), (("true",), "1"), (("false",), "0")):

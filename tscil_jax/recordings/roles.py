@@ -19,6 +19,7 @@ from tscil_jax.recordings.options import FILE, Reading
 from tscil_jax.recordings.table import Table
 
 _KEYS = (Role.ID, Role.GROUP, Role.APART)
+_OPTIONS = frozendict(label=Role.LABEL, id=Role.ID, time=Role.CLOCK, group=Role.GROUP)
 _NAMED = "its name says so"
 
 
@@ -48,9 +49,8 @@ def describe(
         judge.find_channels(file_labels)
     columns = tuple(Verdict(name, *judge.roles[at]) for at, name in enumerate(judge.header))
     group = judge.group if judge.group is not None else judge.first(Role.GROUP)
-    return Description(
-        "", columns, wide, group, judge.counts, notes=tuple(judge.notes)
-    ), judge.doubts
+    found = Description("", columns, wide, group, judge.counts, notes=tuple(judge.notes))
+    return found, judge.doubts
 
 
 class _Judge:
@@ -96,14 +96,11 @@ class _Judge:
     def follow_options(self) -> None:
         reading, remembered = self.reading, self.taught.options
         for given in (True, False):
-            for option, role in (
-                *(("label", Role.LABEL), ("id", Role.ID), ("time", Role.CLOCK)),
-                ("group", Role.GROUP),
-            ):
+            for option, role in _OPTIONS.items():
                 said = getattr(reading, option)
                 name = said if given else "" if said else remembered.get(option, "")
                 self._follow(option, name, role, given=given)
-            for name in reading.ignore * given:
+            for name in reading.ignore if given else ():
                 places = [at for at in names.find(name, self.header) if at not in self.roles]
                 self.give(places, Role.LEFT_OUT, "--ignore names it")
                 if places and name in remembered.get("ignore", ()):
@@ -113,9 +110,9 @@ class _Judge:
         for name in self.wanted:
             key, short = name_key(name), name_key(name.partition(".")[2])
             own = [at for at in self.free() if name_key(self.header[at]) in (key, short or key)]
-            self.give(
-                own or names.find(name, self.header) * bool(reading.channels), Role.CHANNEL, why
-            )
+            if reading.channels and not own:
+                own = names.find(name, self.header)
+            self.give(own, Role.CHANNEL, why)
         self.asked_for = self.having(Role.CHANNEL)
         for at in self.free():
             if not self.header[at] and at and self.seen.kind(at) != "empty":
@@ -146,7 +143,7 @@ class _Judge:
         if given:
             return
         self.notes.append(f"The model remembers {flag(option, name)}")
-        rivals = [at for at in self.called("label") if self._is_label(at)] * (option == "label")
+        rivals = [at for at in self.called("label") if option == "label" and self._is_label(at)]
         if rivals and self.labelled and self.taught.description is not None:
             other = self.header[rivals[0]]
             self.doubts.append(
@@ -164,7 +161,7 @@ class _Judge:
         if self.reading.labels_elsewhere:
             self.give(usual[:1], Role.LEFT_OUT, "the labels come from elsewhere")
         elif not self.having(Role.LABEL, Role.ONE_HOT):
-            self.give(usual[:1] or partly * (len(partly) == 1), Role.LABEL, _NAMED)
+            self.give(usual[:1] or (partly if len(partly) == 1 else []), Role.LABEL, _NAMED)
         if not self.having(Role.LABEL, Role.ONE_HOT) and self.table.header != "none":
             found = one_hot_columns(self.seen, self.header, self.free("number"))
             found = found or self.earlier(Role.ONE_HOT)
@@ -219,7 +216,7 @@ class _Judge:
             self.give(values, Role.STEP, "the columns are numbered")
             numbering = [at for at in self.free() if not self.header[at]] + self.called("row")
             self.give((ids or numbering)[:1], Role.ID, _NAMED)
-            self.give(self.called("group")[:1], Role.GROUP, _NAMED)
+            self.give([] if reading.group else self.called("group")[:1], Role.GROUP, _NAMED)
             # A column of steps stays one whatever it holds, so that its fault is reported.
             for at in self.free("text"):
                 if isinstance(names.as_steps([self.header[values[0]], self.header[at]]), dict):

@@ -107,9 +107,8 @@ class Spans:
         dated, unix = self.key.kind == "time", unix_unit(starts[0], 1e-3)
         if clock is not None and clock.unit and (dated or (unix and clock.absolute)):
             seconds = clock.seconds
-            if (
-                dated and starts[0] < 1e8
-            ):  # Times of day, or else minutes and seconds from the start.
+            # These are times of day, or else minutes and seconds from the start.
+            if dated and starts[0] < 1e8:
                 of_day = seconds - seconds[0] // 86_400 * 86_400
                 inside = starts[0] <= of_day.max() and ends.max() >= of_day.min()
                 return _Axis("times", of_day if inside else seconds - seconds.min(), inside)

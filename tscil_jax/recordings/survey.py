@@ -35,7 +35,7 @@ from tscil_jax.recordings.ts_arff import read_tagged
 from tscil_jax.recordings.typed import from_frame, read_json, read_parquet
 from tscil_jax.reports.labels import printable
 
-_NO_LABEL = "it has no column called 'label'."
+_NO_LABEL = "it has no column called 'label' that holds any."
 _FEWEST_ROWS = 8
 """A shorter table that is unlike the others in its folder lists settings or notes."""
 
@@ -187,7 +187,7 @@ class Survey:
             *((o, getattr(reading, o)) for o in ("id", "time", "group")),
             *(("channels", name) for name in reading.channels),
         ]
-        for option, name in given * bool(tables):
+        for option, name in given if tables else ():
             spellings = (name, name.partition(".")[2], reading.label * (option == "label"))
             special = option in ("id", "group") and name in (FILE, FOLDER)
             if name and not special and not any(names.find(one, header) for one in spellings):
@@ -200,7 +200,7 @@ class Survey:
         notes, clock = [*description.notes, *table.notes], None
         if table.header == "user" and self._remembered.get("columns") != self.reading.columns:
             notes += ["The model remembers --columns"] * ("columns" in self._remembered)
-        for at in description.places(Role.CLOCK) * (not description.wide):
+        for at in () if description.wide else description.places(Role.CLOCK):
             sensor, counts = self._taught.sensor, description.counts
             clock, unclear = read_clock(
                 table, at, self.reading, sensor.rate if sensor else None, counts=counts
@@ -278,13 +278,9 @@ class Survey:
         source = sources[0]
         if (how or self.reading.label_from) == FOLDER:
             return names.tidy(source.folders[:2][-1])
-        name = source.path.name.partition(".")[0]
-        if len(sources) > 1:
-            every = [names.tokens(one.path.name.partition(".")[0]) for one in sources]
-            shared = [
-                t for t in every[0] if all(t in own for own in every) and not names.is_sensor(t)
-            ]
-            name = name if all(own == every[0] for own in every) else "_".join(shared)
+        name, *others = dict.fromkeys(one.path.name.partition(".")[0] for one in sources)
+        if others:
+            name = "_".join(names.shared_tokens([name, *others]))
         return names.tidy(name or source.folders[-1].partition(".")[0])
 
     def _dress(self, item: Track | Recordings, sources: list[Source]) -> tuple[Any, list[Source]]:
@@ -307,7 +303,9 @@ class Survey:
             raise InputError(
                 f"{name} holds whole series, and --labels is for recordings over time."
             )
-        if reading.group in (FILE, FOLDER) and not (item.description and item.description.group):
+        if reading.group in (FILE, FOLDER) and not (
+            item.description and item.description.group is not None
+        ):
             group = name
             if reading.group == FOLDER and sources:
                 folders = sources[0].folders

@@ -146,8 +146,14 @@ def _between_series(table: Table, clock: Clock | None, windowed: bool) -> np.nda
         usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0
         deliberate = np.mean((steps[inner - 1] < 0) | (steps[inner - 1] > 1.5 * usual)) > 0.5
     else:
+        usual = int(np.median(lengths))
+        if (
+            table.rows % usual == 0
+            and np.isin(even := np.arange(usual, table.rows, usual), inner).all()
+        ):
+            inner = even  # Any others are stray.
         several = len(inner) > 1 or table.rows in table.blanks or not windowed
-        deliberate = several and 4 * lengths[:-1].min() >= lengths.max()
+        deliberate = several and np.mean(np.abs(np.log2(lengths / usual)) <= 1) > 0.5
     return inner if deliberate else inner[:0]
 
 
