@@ -119,6 +119,16 @@ def test_the_first_known_rate_holds_for_all_files():
         read_recordings("d", window=20)
 
 
+def test_of_many_files_the_least_used_are_listed(caplog):
+    for number in range(30):
+        save(motion(59 if number == 27 else 40, labels=["a"], seed=number), f"d/{number}.csv")
+    with caplog.at_level("INFO"):
+        read_recordings("d", window=20)
+    assert "27.csv: 2 windows; 67% of 59 rows used" in caplog.text
+    assert "and 10 more" in caplog.messages[-2]
+    assert caplog.messages[-1].startswith("In all: 60 windows of 20 steps at 50 Hz")
+
+
 def sensor(rate, start=1.7e9, seed=0, names="xyz", seconds=8):
     """Its first channel is a wave of the time, the same for every sensor."""
     frame = motion(int(seconds * rate), rate, seed=seed).drop(columns="label")

@@ -2,7 +2,6 @@
 
 import argparse
 import collections
-import dataclasses
 
 import numpy as np
 
@@ -11,14 +10,12 @@ from tscil_jax.cli.reading import check_picture, reading_of
 from tscil_jax.recordings.collection import Recordings, concatenate
 from tscil_jax.recordings.description import Description, Role, Taught
 from tscil_jax.recordings.options import Reading
-from tscil_jax.recordings.reader import as_given, series_of
+from tscil_jax.recordings.reader import MOST_LINES, as_given, overview, series_of
 from tscil_jax.recordings.survey import Survey
 from tscil_jax.recordings.tracks import Track
 from tscil_jax.recordings.windows import find_runs, usual_rate
 from tscil_jax.reports.labels import printable
 lazy from tscil_jax.reports import signals
-
-_MOST_LINES = 20
 
 
 def inspect(arguments: argparse.Namespace) -> None:
@@ -41,9 +38,9 @@ def inspect(arguments: argparse.Namespace) -> None:
 
 
 def _print_some(lines: list[str]) -> None:
-    more = [f"... and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
+    more = [f"... and {len(lines) - MOST_LINES:,} more"] * (len(lines) > MOST_LINES)
     if lines:
-        print(*map(printable, lines[:_MOST_LINES] + more), "", sep="\n")
+        print(*map(printable, lines[:MOST_LINES] + more), "", sep="\n")
 
 
 def _print_description(description: Description, files: list[str]) -> None:
@@ -59,16 +56,14 @@ def _print_description(description: Description, files: list[str]) -> None:
 
 
 def _print_series(batches: list[Recordings]) -> None:
-    _print_some([*map(repr, batches)])
+    print(*map(printable, overview(batches)), sep="\n")
     whole = concatenate(batches)
     kind = "Windows" if whole.spans else "Series"
     for title, values in (("Class", whole.labels), ("Group", whole.groups)):
         if values is not None:
             counts = zip(*np.unique(values, return_counts=True), strict=True)
-            print_rows([(title, kind), *counts], numbers=(1,))
             print()
-    if len(batches) > 1:
-        print(printable(repr(dataclasses.replace(whole, source="In all"))))
+            print_rows([(title, kind), *counts], numbers=(1,))
 
 
 def _print_rows_of(found: list[Track | Recordings], reading: Reading) -> None:

@@ -148,9 +148,12 @@ class Recordings:
         lengths = sorted({one.shape[1] for one in self.series[: 1 if dense else None]}) or [0]
         steps = f"{lengths[0]:,}" + f" to {lengths[-1]:,}" * (len(lengths) > 1)
         rate = f" at {self.sensor.rate:.4g} Hz" if self.sensor.rate else ""
-        kind = "windows" if self.spans else "series"
-        usage = f"; {self.usage}" if self.usage else ""
-        return f"{self.source}: {len(self):,} {kind} of {steps} steps{rate}, {self.sensor}{usage}"
+        return self.outline(f" of {steps} steps{rate}, {self.sensor}")
+
+    def outline(self, shape: str = "") -> str:
+        """Says how many series there are, of what `shape`, and how much of the file they hold."""
+        kind, usage = "windows" if self.spans else "series", f"; {self.usage}" if self.usage else ""
+        return f"{self.source}: {len(self):,} {kind}{shape}{usage}"
 
     @property
     def y(self) -> Shaped[np.ndarray, "samples"]:

@@ -17,6 +17,8 @@ from tscil_jax.recordings.tracks import Track
 from tscil_jax.recordings.windows import NoWindowError, cut
 from tscil_jax.reports.labels import printable
 
+MOST_LINES = 20
+
 _NO_MODEL = Taught()
 
 _log = logging.getLogger(__name__)
@@ -76,9 +78,21 @@ def read(
         # What a model applies of its own accord must also be seen where no progress is shown.
         _log.log(logging.WARNING if taught.options else logging.INFO, "%s", printable(note))
     if _log.isEnabledFor(logging.INFO):
-        for batch in batches:
-            _log.info("%s", printable(repr(batch)))
+        for line in overview(batches):
+            _log.info("%s", printable(line))
     return batches
+
+
+def overview(batches: Sequence[Recordings]) -> list[str]:
+    """Says what each recording gave, and all together. Of many, it lists the least used."""
+    if len(batches) == 1:
+        return [repr(batches[0])]
+    shares = [one.usage.used / one.usage.rows if one.usage else 1 for one in batches]
+    listed = sorted(sorted(range(len(batches)), key=shares.__getitem__)[:MOST_LINES])
+    lines = [batches[at].outline() for at in listed]
+    if more := len(batches) - len(listed):
+        lines.append(f"... and {more:,} more, which are used at least as fully")
+    return [*lines, repr(dataclasses.replace(concatenate(batches), source="In all"))]
 
 
 def series_of(
