@@ -18,7 +18,7 @@ lint: $(VENV)/installed
 gpu: $(VENV)/installed
 	$(VENV)/bin/python -m pip install --editable '.[cuda]' --group peers
 	$(VENV)/bin/python -m pip install --no-deps momentfm
-	TSCIL_TEST_GPU=1 $(VENV)/bin/python -m pytest tests/test_devices.py -k gpu
+	TSCIL_TEST_GPU=1 $(VENV)/bin/python -m pytest --numprocesses=auto tests/test_gpu.py
 	$(VENV)/bin/python -m benchmarks.speed
 
 $(VENV)/installed: pyproject.toml

@@ -44,9 +44,11 @@ def ours(cell, x):
         else our_turns.embedding_turns(backbone, x, SECONDS_PER_TURN)
     )
     work = our_turns.flops(backbone, cell.work, *x.shape)
+    peak = None
     for seconds in turns:
+        peak = peak or our_turns.device_peak()  # Before the floor's large matrices add to it.
         floor = work / our_turns.matrix_rate(backbone.precision)
-        yield {"seconds": seconds, "floor": floor, "device": our_turns.device_peak()}
+        yield {"seconds": seconds, "floor": floor, "device": peak}
 
 
 def peer(cell, x, choice):

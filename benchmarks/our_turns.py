@@ -81,9 +81,11 @@ def flops(backbone, work, samples, channels, steps):
 def matrix_rate(precision):
     """Returns the best operations per second of one large product, repeated for half a second."""
     rows, inner = (1024, 512) if jax.default_backend() == "cpu" else (8192, 8192)
-    operands = jax.device_put(
-        (np.ones((rows, inner), precision), np.ones((inner, 2 * inner), precision))
-    )
+    # A GPU multiplies constants faster than it does real data.
+    operands = [
+        jax.random.normal(jax.random.key(0), shape, precision)
+        for shape in ((rows, inner), (inner, 2 * inner))
+    ]
     multiply, times = jax.jit(product), []
     while sum(times[1:]) < 0.5:
         times.append(timeit.timeit(lambda: multiply(*operands).block_until_ready(), number=1))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.fixtures import seeded
 from tscil_jax import InputError, load_backbone
 from tscil_jax.backbones import precision
+from tscil_jax.backbones.dense import narrow_product
 from tscil_jax.backbones.moment import stretch
 from tscil_jax.backbones.verify import relative_error
 
@@ -120,6 +121,20 @@ def test_bfloat16_products_keep_the_form_that_is_fast_in_both_directions(backbon
     # Seven matrices a block: two blocks forward, one backward, and none for a weight's gradient.
     assert len(products) == 21
     assert all("[1] x [0]" in line and line.endswith("xf32>") for line in products)
+
+
+def test_on_a_gpu_gradients_keep_the_precision_of_the_forward_products(backbone, monkeypatch):
+    def total(down):
+        hook = lambda layer, stream: narrow_product(stream, down)  # noqa: E731
+        return backbone("moment_micro", "bfloat16")(seeded.series(40), "mean", hook).sum()
+
+    down = np.eye(backbone("moment_micro", "bfloat16").network.shape.width, dtype="float32")
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    with jax.default_matmul_precision("highest"):  # As in every stage.
+        text = jax.jit(jax.grad(total)).trace(down).lower(lowering_platforms=("cuda",)).as_text()
+    products = [line for line in text.splitlines() if "dot_general" in line and "bf16" not in line]
+    assert len(products) > 10
+    assert not [line for line in products if "HIGHEST" in line]
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU is measured")

@@ -58,6 +58,13 @@ def test_running_out_of_memory_ends_with_one_message():
         jax.numpy.zeros(2**50, "uint8").block_until_ready()
 
 
+def test_so_does_running_out_in_code_that_ran_before():
+    with pytest.raises(SystemExit, match="out of memory"), one_message():
+        raise ValueError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes.")
+    with pytest.raises(ValueError, match="shapes"), one_message():
+        raise ValueError("The shapes differ.")
+
+
 def test_help_does_not_wait_for_jax():
     code = "import sys, tscil_jax.cli as c; sys.modules['jax'] = None; c.main(['run', '--help'])"
     assert "--config.KEY=VALUE" in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -1,4 +1,4 @@
-"""Several devices, several processes, seeds side by side and a GPU, against one CPU device."""
+"""Several devices, several processes and seeds side by side, against one CPU device."""
 
 import json
 import os
@@ -112,11 +112,3 @@ def test_seeds_side_by_side_agree_with_one_after_another(
     run(load_config("custom", small_run | {"seeds_at_once": "2"}), tmp_path)
     agrees(tmp_path, finished, [0, 1])
     assert 2 in widths
-
-
-@pytest.mark.skipif(not os.environ.get("TSCIL_TEST_GPU"), reason="make gpu runs it")
-def test_a_gpu_agrees_with_the_cpu(small_run, tmp_path):
-    for platform in ("cpu", "cuda,cpu"):
-        command = [sys.executable, RUN, *arguments(small_run, tmp_path / platform)]
-        subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": platform}, check=True)
-    assert "GPU" in agrees(tmp_path / "cuda,cpu", tmp_path / "cpu", [0, 1], tolerance=1e-4)

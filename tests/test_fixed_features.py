@@ -15,7 +15,7 @@ X = (RNG.normal(size=(3, 3, 45)).cumsum(axis=2) + RNG.normal(0, 5, (3, 3, 1))).a
 
 
 def bound(part, backbone=None, seed=0):
-    params = jax.jit(lambda key: part.init(backbone, key))(jax.random.key(seed))
+    params = part.init(backbone, jax.random.key(seed))
     apply = jax.jit(lambda backbone, params, x: part.apply(backbone, params, x, "concat"))
     return lambda x: np.asarray(apply(backbone, params, x)), jax.device_get(params.get("draws"))
 

@@ -39,7 +39,7 @@ class Features(Part):
     """How a method embeds series.
 
     Attributes:
-        init: `(backbone, key)` to the first value of the `params` slot.
+        init: `(backbone, key)` to the first value of the `params` slot. It is not compiled.
         apply: `(backbone, params, x, pooling)` to one row of features per sample.
         encode: `(backbone, params, x, pooling, key)` to the `Encoding` that training sees, with
             dropout unless `key` is None. By default training sees what `apply` gives.

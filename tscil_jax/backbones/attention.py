@@ -8,16 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from tscil_jax.backbones.dense import as_it_lies
+from tscil_jax.backbones.dense import as_it_lies, with_cpu_gradient
 
 type Heads = Float[Array, "rows tokens heads width"]
 type Scores = Float[Array, "rows heads key query"]
-
-
-@jax.custom_vjp
-def attend(query: Heads, key: Heads, value: Heads, bias: Scores) -> Heads:
-    """Returns each query's mean of the values, weighed by a softmax of unscaled products."""
-    return _forward(query, key, value, bias)[0]
 
 
 def _forward(query: Heads, key: Heads, value: Heads, bias: Scores) -> tuple[Heads, tuple]:
@@ -42,4 +36,6 @@ def _mix(weights: Array, rows: Array) -> Heads:
     return as_it_lies(jnp.matmul(*as_it_lies((weights, rows)))).swapaxes(1, 2)
 
 
-attend.defvjp(_forward, _backward)
+attend = with_cpu_gradient(_forward, _backward)
+"""Takes queries, keys, values and a bias, and returns each query's mean of the values, weighed by
+a softmax of unscaled products."""

@@ -1,5 +1,7 @@
 """The encoder's and the adapters' matrix products, in the forms that XLA computes fastest."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -37,12 +39,19 @@ def as_it_lies(arrays: PyTree) -> PyTree:
     return jax.lax.optimization_barrier(arrays) if jax.default_backend() == "cpu" else arrays
 
 
-@jax.custom_vjp
-def narrow_product(
-    x: Float[Array, "rows a"], kernel: Float[Array, "a b"]
-) -> Float[Array, "rows b"]:
-    """Multiplies by a trained kernel. Its gradient transposes only the narrower of two operands."""
-    return x @ kernel
+def with_cpu_gradient(forward: Callable, backward: Callable) -> Callable[..., Array]:
+    """Returns the function that `forward` computes, with `backward` as its gradient on a CPU.
+
+    Other devices get autodiff's. It alone inherits the precision of the forward products, since a
+    written-out gradient is traced outside their context.
+    """
+
+    def plain(*arrays: Array) -> Array:
+        return forward(*arrays)[0]
+
+    written_out = jax.custom_vjp(plain)
+    written_out.defvjp(forward, backward)
+    return lambda *arrays: (written_out if jax.default_backend() == "cpu" else plain)(*arrays)
 
 
 def _narrow_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
@@ -54,7 +63,8 @@ def _narrow_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Arra
     return cotangent @ as_it_lies(kernel.T), gradient
 
 
-narrow_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _narrow_backward)
+narrow_product = with_cpu_gradient(lambda x, kernel: (x @ kernel, (x, kernel)), _narrow_backward)
+"""Multiplies by a trained kernel. Its gradient transposes only the narrower of two operands."""
 
 
 class Dense(nn.Module):

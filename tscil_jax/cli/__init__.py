@@ -53,6 +53,8 @@ def main(argv: Sequence[str] | None = None, program: str = "tscil run") -> None:
     arguments, rest = parser.parse_known_args(argv)
     on_a_model = "action" in arguments
     _spare_the_collector()
+    # JAX would take three quarters of a GPU's memory at once, and leave none for a second command.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with one_message(_FOR_MODELS if on_a_model else _FOR_RUNS):
         if rest and arguments.command != "run":
             raise InputError(f"Unknown argument {rest[0]!r}. See tscil {arguments.command} --help.")
@@ -86,8 +88,8 @@ def one_message(advice: Advice = _FOR_RUNS) -> Iterator[None]:
         sys.exit(141)
     except OSError as error:
         sys.exit(f"Error: {error}\nCheck the free space and permissions there. {advice.disk}")
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+    except (MemoryError, RuntimeError, ValueError) as error:  # JAX raises either of the last two.
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
         sys.exit(f"Error: out of memory. {advice.memory}")
     except KeyboardInterrupt:

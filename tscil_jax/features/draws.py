@@ -14,11 +14,11 @@ from tscil_jax.errors import InputError, check_number
 def random_params(draw: Callable[[np.random.Generator], PyTree]) -> Callable[[Any, Array], PyTree]:
     """Makes a `Features.init` that draws with NumPy, since JAX's samplers are slow to compile."""
 
-    def drawn(entropy: Any) -> PyTree:
-        rng = np.random.default_rng(np.ravel(entropy))
+    def init(backbone: Any, key: Array) -> PyTree:
+        rng = np.random.default_rng(np.ravel(jax.random.key_data(key)))
         return jax.tree.map(lambda a: np.asarray(a, np.float32), draw(rng))
 
-    return lambda backbone, key: jax.pure_callback(drawn, drawn(0), jax.random.key_data(key))
+    return init
 
 
 def check_range(low: float, high: float) -> None:

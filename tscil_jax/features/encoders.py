@@ -21,11 +21,13 @@ _FIXED = ("front_end", "positions")
 """MOMENT's table of sines, which is stored among its weights but is not one."""
 
 
-def _from_encoder(name: str, encode: Callable[..., Encoding], **fields: Any) -> Features:
+def _from_encoder(
+    name: str, encode: Callable[..., Encoding], init: Callable[..., PyTree], **fields: Any
+) -> Features:
     def apply(backbone: Any, params: PyTree, x: Any, pooling: str) -> Array:
         return encode(backbone, params, x, pooling, None).features
 
-    return Features(name, apply=apply, encode=encode, **fields)
+    return Features(name, init=jax.jit(init), apply=apply, encode=encode, **fields)
 
 
 def _in_each_block(name: str, module: nn.Module) -> Features:

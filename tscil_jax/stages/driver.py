@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, PyTree
 
 from tscil_jax import devices
 from tscil_jax.errors import InputError
@@ -46,7 +45,8 @@ class Driver:
 
     def init(self, seed: int) -> State:
         """Returns the state before the first task."""
-        return State({"params": _initial_params(self.model, jax.random.key(seed))})
+        params = self.model.embedding.init(self.model.backbone, jax.random.key(seed))
+        return State({"params": devices.place(params)})
 
     def learn(self, state: State, task: Task, seed: int, *, defer: bool = False) -> State:
         """Returns the state after one more task.
@@ -112,11 +112,6 @@ class Driver:
         slots = {k: v for k, v in (state.kept | state.scratch).items() if k in stage.needs(first)}
         place = jax.device_get if stage.host else devices.place
         return Context(self.model, task, place(slots), stage.name)
-
-
-@jax.jit
-def _initial_params(model: Model, key: Array) -> PyTree:
-    return devices.gather(model.embedding.init(model.backbone, key))
 
 
 def _write(stage: Stage, state: State, written: Any) -> State:
