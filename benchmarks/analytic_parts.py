@@ -107,7 +107,7 @@ def main():
     measures = (contributions, lambda study: hardships(study, backbone), small_classes)
     tables = {name: {} for name in arguments.tables}
     for data in arguments.data:
-        column = "aeon's sets" if data in streams.SMALL else data
+        column = "Small sets" if data in streams.SMALL else data
         for stream in streams.load_streams(data, arguments):
             study = Study(backbone, stream)
             for name, measure in zip(names, measures, strict=True):
