@@ -13,12 +13,13 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 # Checks a GPU against the CPU, then times it against PyTorch.
 gpu: $(VENV)/installed
 	$(VENV)/bin/python -m pip install --editable '.[cuda]' --group peers
 	$(VENV)/bin/python -m pip install --no-deps momentfm
-	TSCIL_TEST_GPU=1 $(VENV)/bin/python -m pytest --numprocesses=auto tests/test_gpu.py
+	TSCIL_TEST_GPU=1 $(VENV)/bin/python -m pytest --numprocesses=auto tests/compute/test_gpu.py
 	$(VENV)/bin/python -m benchmarks.speed
 
 $(VENV)/installed: pyproject.toml

@@ -15,15 +15,15 @@ import numpy as np
 
 import tscil_jax
 from benchmarks.tables import print_table
-from tscil_jax.data.archive import load_archived
-from tscil_jax.data.stream import Stream
+from tscil_jax.core.state import State
+from tscil_jax.datasets.archive import load_archived
+from tscil_jax.datasets.stream import Stream
 from tscil_jax.experiment.evaluation import Evaluator
-from tscil_jax.experiment.metrics import summarise, summarise_run
 from tscil_jax.experiment.workload import make_task
 from tscil_jax.methods import ablations
 from tscil_jax.reports.labels import summary_cells
+from tscil_jax.results.metrics import summarise, summarise_run
 from tscil_jax.stages import Driver, Snapshot
-from tscil_jax.state import State
 
 GROUPS = (
     (ablations.ptms_s2_only, ablations.ptms_base, ablations.ptms_uct, ablations.ptms_sdc),

@@ -13,9 +13,9 @@ import numpy as np
 import tscil_jax
 from benchmarks import streams
 from benchmarks.tables import print_table
-from tscil_jax.geometry import cosines
+from tscil_jax.compute.geometry import cosines
+from tscil_jax.core.state import State
 from tscil_jax.stages.sums import add_samples, empty_sums
-from tscil_jax.state import State
 
 FEW = 5
 

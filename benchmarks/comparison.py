@@ -16,12 +16,12 @@ from rich import filesize
 
 import tscil_jax
 from benchmarks.tables import print_table
-from tscil_jax.data.archive import load_archived
+from tscil_jax.datasets.archive import load_archived
 from tscil_jax.experiment.grids import standard_grid
 from tscil_jax.experiment.settings import resolve_method
-from tscil_jax.files import replacing
 from tscil_jax.methods import METHODS
 from tscil_jax.reports.labels import summary_cells
+from tscil_jax.storage import replacing
 
 NAMES = list(METHODS)[:12]
 UNTUNED = ("ptms_tscil", "simplecil")

@@ -17,7 +17,7 @@ from aeon.classification.convolution_based import MiniRocketClassifier
 import tscil_jax
 from benchmarks import streams
 from benchmarks.tables import print_table
-from tscil_jax.trees import count_bytes
+from tscil_jax.compute.trees import count_bytes
 
 OURS = ("analytic", "analytic_fast")
 

@@ -8,10 +8,10 @@ import numpy as np
 
 import tscil_jax
 from tscil_jax.backbones.dense import product
-from tscil_jax.batching import bucket
-from tscil_jax.model import Model
+from tscil_jax.compute.batching import bucket
+from tscil_jax.core.model import Model
+from tscil_jax.core.state import State
 from tscil_jax.stages import Driver, Snapshot
-from tscil_jax.state import State
 
 BATCH, EPOCHS, ADAPTER_WIDTH = 16, 10, 64
 

@@ -22,8 +22,8 @@ import numpy as np
 
 from benchmarks.contestant import Cell
 from benchmarks.processes import measure
-from tscil_jax.data.archive import load_archived
-from tscil_jax.files import cache_folder
+from tscil_jax.datasets.archive import load_archived
+from tscil_jax.storage import cache_folder
 
 BOLT = "Bolt-tiny"
 TASKS = {"UWave": (224, 3, 315), "UCI-HAR": (2450, 9, 128), "DSA": (720, 15, 125)}

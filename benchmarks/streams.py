@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 import tscil_jax
-from tscil_jax.data.dataset import Split
+from tscil_jax.datasets.dataset import Split
 from tscil_jax.experiment.data_settings import DataSettings
 from tscil_jax.experiment.workload import make_task
 

@@ -11,7 +11,7 @@ from tests.fixtures import seeded
 from tests.samples import waves
 from tests.servers import Server
 lazy from tscil_jax import load_backbone, load_config, run
-lazy from tscil_jax.data.sensors import BENCHMARKS
+lazy from tscil_jax.datasets.wearables import BENCHMARKS
 
 # Set before JAX and the hub client are imported, and inherited by the commands that tests start.
 HOME = tempfile.TemporaryDirectory(prefix="tscil-tests-")
@@ -44,8 +44,8 @@ def server():
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     """Sends every download of data to the loopback server."""
-    monkeypatch.setattr("tscil_jax.data.archive.ZENODO", f"{SERVER.url}/api/records")
-    monkeypatch.setattr("tscil_jax.data.download.PAUSES", (0, 0))
+    monkeypatch.setattr("tscil_jax.datasets.archive.ZENODO", f"{SERVER.url}/api/records")
+    monkeypatch.setattr("tscil_jax.datasets.download.PAUSES", (0, 0))
     for name, benchmark in BENCHMARKS.items():
         url = f"{SERVER.url}/{name}.zip"
         monkeypatch.setitem(vars(benchmark), "url", url)

@@ -12,7 +12,7 @@ from tests.fixtures.seeded import FIXTURES
 from tests.samples import waves
 from tscil_jax import IncrementalClassifier, InputError, load_config, report, run, sweep
 from tscil_jax.cli import main
-from tscil_jax.reports.pooling import gather
+from tscil_jax.reports.grouping import gather
 
 X, Y = waves(6, classes=4)
 LABELS = {

@@ -2,10 +2,10 @@
 
 from jaxtyping import Array
 
+from tscil_jax.compute.geometry import cosines
+from tscil_jax.core.model import Logits
+from tscil_jax.core.parts import configurable
 from tscil_jax.errors import check_number
-from tscil_jax.geometry import cosines
-from tscil_jax.model import Logits
-from tscil_jax.parts import configurable
 
 __all__ = ["Logits", "classifier", "linear"]
 

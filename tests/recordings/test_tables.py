@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tscil_jax import InputError, load_config, read_recordings
-from tscil_jax.data.archive import local_sets
+from tscil_jax.datasets.archive import local_sets
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.recordings.collection import Sensor
 from tscil_jax.recordings.description import Taught

@@ -12,8 +12,6 @@ from flax import struct, traverse_util
 from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
-from tscil_jax import devices
-from tscil_jax.allocator import release_freed_memory
 from tscil_jax.backbones.convert import convert
 from tscil_jax.backbones.dense import TRANSPOSED
 from tscil_jax.backbones.front_end import Patches, spans
@@ -21,7 +19,9 @@ from tscil_jax.backbones.moment import PATCHINGS, MomentFrontEnd
 from tscil_jax.backbones.network import Network
 from tscil_jax.backbones.precision import PRECISIONS, resolve_precision
 from tscil_jax.backbones.t5 import Begun, Hook
-from tscil_jax.batching import bucket, map_batches
+from tscil_jax.compute import devices
+from tscil_jax.compute.allocator import release_freed_memory
+from tscil_jax.compute.batching import bucket, map_batches
 from tscil_jax.errors import InputError, check_choice
 from tscil_jax.series import as_series
 

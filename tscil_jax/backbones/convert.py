@@ -15,7 +15,7 @@ from tscil_jax.backbones.front_end import Tensor
 from tscil_jax.backbones.network import Network, network_from_config
 from tscil_jax.backbones.source import CONFIG, WEIGHTS, BackboneError, Source, locate
 from tscil_jax.errors import InputError
-from tscil_jax.files import cache_folder, checksum, digest_files, replacing
+from tscil_jax.storage import cache_folder, checksum, digest_files, replacing
 
 _CACHE_VERSION = 1
 _UNUSED = ("decoder.", "output_patch_embedding.", "head.linear.", "encoder.embed_tokens.")

@@ -7,8 +7,8 @@ import time
 import jax
 import numpy as np
 
-from tscil_jax import hosts
 from tscil_jax.backbones.dense import product
+from tscil_jax.compute import hosts
 from tscil_jax.errors import check_choice
 
 PRECISIONS = ("auto", "float32", "bfloat16")

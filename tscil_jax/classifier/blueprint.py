@@ -9,11 +9,12 @@ import json
 import logging
 from typing import Any
 
-from tscil_jax import digests, features, logits, stages
+from tscil_jax import features, logits, stages
+from tscil_jax.core import digests
+from tscil_jax.core.model import Features, Logits
+from tscil_jax.core.parts import Part
 from tscil_jax.errors import InputError
 from tscil_jax.methods import Method
-from tscil_jax.model import Features, Logits
-from tscil_jax.parts import Part
 lazy from tscil_jax.methods.fingerprint import code_of
 
 type Blueprint = dict[str, Any]

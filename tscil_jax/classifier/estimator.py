@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, blueprint, storing
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.classifier.learner import Learner
+from tscil_jax.core.stage import Stage
 from tscil_jax.errors import InputError
 from tscil_jax.methods import METHODS, Method, as_method
 from tscil_jax.recordings.collection import Recordings, concatenate
@@ -23,7 +24,6 @@ from tscil_jax.recordings.inputs import as_recordings
 from tscil_jax.recordings.labels import Labels
 from tscil_jax.recordings.options import Reading
 from tscil_jax.recordings.reader import read
-from tscil_jax.stages import Stage
 
 type _Path = str | os.PathLike[str]
 

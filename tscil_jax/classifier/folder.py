@@ -19,11 +19,9 @@ import safetensors.numpy
 
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.history import learned
-from tscil_jax.digests import Code, merged
+from tscil_jax.core.digests import Code, merged
 from tscil_jax.errors import InputError, as_text
-from tscil_jax.files import checksum, replacing
-from tscil_jax.packing import pack, unpack
-from tscil_jax.records import read_record, write_record
+from tscil_jax.storage import checksum, pack, read_record, replacing, unpack, write_record
 
 FORMAT_VERSION = 2
 """Version 1 lacks the card's description, and opens with None for it."""

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from tscil_jax import devices
 from tscil_jax.backbones import NONE
 from tscil_jax.backbones.backbone import Backbone, load_backbone
 from tscil_jax.backbones.cnn import WEIGHTLESS, Untrained
@@ -19,9 +18,12 @@ from tscil_jax.classifier import blueprint, history
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.lengths import by_length, padded_length
 from tscil_jax.classifier.predicting import Predictor
+from tscil_jax.compute import devices
+from tscil_jax.core.driver import Driver
+from tscil_jax.core.model import Model
+from tscil_jax.core.state import Snapshot, State, Task
 from tscil_jax.errors import InputError, NonFiniteError, as_text, check_count
 from tscil_jax.methods import as_method
-from tscil_jax.model import Model
 from tscil_jax.recordings.collection import (
     RATE_TOLERANCE,
     Recordings,
@@ -31,8 +33,6 @@ from tscil_jax.recordings.collection import (
     trimmed,
 )
 from tscil_jax.recordings.description import with_options
-from tscil_jax.stages import Driver, Snapshot
-from tscil_jax.state import State, Task
 
 type OnShare = Callable[[float], None]
 """Is told how much of a job is done, from 0 to 1."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tscil_jax.batching import bucket
+from tscil_jax.compute.batching import bucket
 from tscil_jax.recordings.collection import Series
 
 _SHORTEST = 64

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Float, PyTree
 
 from tscil_jax.classifier.lengths import by_length, padded_length
-from tscil_jax.model import EMBED_ROWS, Model
+from tscil_jax.core.model import EMBED_ROWS, Model
 from tscil_jax.recordings.collection import Series, stack
 
 _ROWS_AT_ONCE = 512

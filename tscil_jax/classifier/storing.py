@@ -12,10 +12,10 @@ from tscil_jax.classifier import blueprint
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.classifier.learner import Learner, open_backbone
+from tscil_jax.core.model import Model
+from tscil_jax.core.state import State
 from tscil_jax.errors import InputError
 from tscil_jax.methods import as_method
-from tscil_jax.model import Model
-from tscil_jax.state import State
 
 _FOR_PREDICTION = ("params", "head")
 

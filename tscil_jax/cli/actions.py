@@ -16,7 +16,6 @@ from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, blueprint, st
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.folder import ConflictError, ModelFolder
 from tscil_jax.classifier.learner import Learner, OnShare
-from tscil_jax.cli.info import print_rows
 from tscil_jax.cli.reading import check_picture, reading_of
 from tscil_jax.errors import InputError
 from tscil_jax.progress import Progress
@@ -25,8 +24,8 @@ from tscil_jax.recordings.description import Taught
 from tscil_jax.recordings.labels import Labels, is_text, plain
 from tscil_jax.recordings.reader import read
 from tscil_jax.recordings.sources import SUFFIXES
-from tscil_jax.reports.labels import printable
 from tscil_jax.reports.spreadsheet import write_csv
+from tscil_jax.text import print_rows, printable
 lazy from tscil_jax.experiment.config import parse_value
 lazy from tscil_jax.reports import canvas
 

@@ -9,19 +9,19 @@ from typing import Any
 
 from tscil_jax.errors import InputError
 lazy from tscil_jax.backbones.source import BackboneError
+lazy from tscil_jax.compute.hosts import join_hosts
 lazy from tscil_jax.experiment.cells import plan
-lazy from tscil_jax.experiment.config import load_config
+lazy from tscil_jax.experiment.config import default_workdir, load_config
 lazy from tscil_jax.experiment.runner import run
 lazy from tscil_jax.experiment.settings import config_grid, resolve_method
 lazy from tscil_jax.experiment.sweeps import sweep
-lazy from tscil_jax.experiment.workdir import Workdir, default_workdir
-lazy from tscil_jax.hosts import join_hosts
 lazy from tscil_jax.reports.formats import print_tables
-lazy from tscil_jax.reports.labels import spell
-lazy from tscil_jax.reports.pooling import gather
+lazy from tscil_jax.reports.grouping import gather
 lazy from tscil_jax.reports.report import PAGE, as_text, write_report
 lazy from tscil_jax.reports.single import print_results
 lazy from tscil_jax.reports.tables import make_tables
+lazy from tscil_jax.results.workdir import Workdir
+lazy from tscil_jax.text import spell
 
 _PREFIX = "--config."
 _OVERRIDES = """\

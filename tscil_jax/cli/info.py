@@ -1,26 +1,13 @@
-"""`tscil info`, and the plain tables that the commands on models print."""
+"""`tscil info`."""
 
 import collections
 import textwrap
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-from rich.cells import cell_len
 
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.recordings.names import hints_at
-from tscil_jax.reports.labels import printable
-
-
-def print_rows(rows: Iterable[Sequence[object]], numbers: Sequence[int] = ()) -> None:
-    """Prints aligned columns, of which those in `numbers` are flush right."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        pairs = enumerate(zip(row, gaps, strict=True))
-        print("  ".join(g + c if n in numbers else c + g for n, (c, g) in pairs).rstrip())
+from tscil_jax.text import print_rows, printable
 
 
 def info(path: Path) -> None:

@@ -5,7 +5,6 @@ import collections
 
 import numpy as np
 
-from tscil_jax.cli.info import print_rows
 from tscil_jax.cli.reading import check_picture, reading_of
 from tscil_jax.recordings.collection import Recordings, concatenate
 from tscil_jax.recordings.description import Description, Role, Taught
@@ -14,7 +13,7 @@ from tscil_jax.recordings.reader import MOST_LINES, as_given, overview, series_o
 from tscil_jax.recordings.survey import Survey
 from tscil_jax.recordings.tracks import Track
 from tscil_jax.recordings.windows import find_runs, usual_rate
-from tscil_jax.reports.labels import printable
+from tscil_jax.text import print_rows, printable
 lazy from tscil_jax.reports import signals
 
 

@@ -15,14 +15,14 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from tscil_jax import digests
+from tscil_jax.core import digests
+from tscil_jax.core.parts import Part
 from tscil_jax.errors import InputError
 from tscil_jax.experiment.config import PACE_KEYS, blocks, complete, default_config, is_axis, leaves
 from tscil_jax.experiment.settings import Settings
-from tscil_jax.experiment.workdir import Workdir
-from tscil_jax.files import file_name
 from tscil_jax.methods.fingerprint import code_of, fingerprints
-from tscil_jax.parts import Part
+from tscil_jax.results.workdir import Workdir
+from tscil_jax.storage import file_name
 
 MAX_CELLS = 10_000
 

@@ -15,14 +15,11 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from tscil_jax import hosts
 from tscil_jax.backbones.backbone import Origin
+from tscil_jax.compute import hosts
+from tscil_jax.core.state import Snapshot, State
 from tscil_jax.errors import InputError
-from tscil_jax.files import checksum
-from tscil_jax.packing import pack, unpack
-from tscil_jax.records import check_version
-from tscil_jax.stages import Snapshot
-from tscil_jax.state import State
+from tscil_jax.storage import check_version, checksum, pack, unpack
 
 FORMAT_VERSION = 1
 

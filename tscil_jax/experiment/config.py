@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import hashlib
 import importlib.util
 import sys
 import traceback
@@ -14,6 +15,7 @@ from ml_collections import ConfigDict
 
 from tscil_jax.errors import InputError, suggest
 from tscil_jax.recordings.options import Reading
+from tscil_jax.storage import file_name
 
 PACE_KEYS = ("checkpoint_seconds", "seeds_at_once")
 """The keys that change how a run proceeds, but not which run it is."""
@@ -82,6 +84,17 @@ def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) ->
     for key, text in (overrides or {}).items():
         _override(config, key, text)
     return config
+
+
+def default_workdir(config: str, overrides: Mapping[str, str]) -> Path:
+    """Names a folder under `runs/` after a config and those overrides that can change results."""
+    chosen = sorted(item for item in overrides.items() if item[0] not in PACE_KEYS)
+    name = Path(config).stem
+    if chosen:
+        words = (f"{key.split('.')[-1]}={Path(value).name}" for key, value in chosen)
+        digest = hashlib.sha256(repr(chosen).encode()).hexdigest()
+        name += f"-{file_name(*words)}-{digest[:6]}"
+    return Path("runs") / name
 
 
 def complete(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:

@@ -17,13 +17,14 @@ from tscil_jax.backbones.cnn import Untrained
 from tscil_jax.backbones.front_end import Patches
 from tscil_jax.backbones.network import Network
 from tscil_jax.backbones.t5 import T5Shape
+from tscil_jax.compute.trees import by_path, first_difference, same
+from tscil_jax.core.chain import Chain
+from tscil_jax.core.model import DRAWS
+from tscil_jax.core.state import State, Task
 from tscil_jax.errors import InputError, StageError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from tscil_jax.methods import METHODS, Method
-from tscil_jax.model import DRAWS
 from tscil_jax.stages import Driver, Snapshot, Stage, chain
-from tscil_jax.state import State, Task
-from tscil_jax.trees import by_path, first_difference, same
 
 _CHANNELS, _STEPS, _SEED = 2, 40, 0
 
@@ -92,7 +93,7 @@ def _host(stage: Stage, method: Method | None) -> Method:
         return [member.name for member in host.chain.stages]
 
     def holding(host: Method) -> Method:
-        if stage.members is None and stage.name in names(host):
+        if not isinstance(stage, Chain) and stage.name in names(host):
             return host.replace(stage.name, stage)
         taken = {member.name for member in stage.stages}
         before = (s.named(f"host's {s.name}") if s.name in taken else s for s in host.chain.stages)
@@ -100,7 +101,7 @@ def _host(stage: Stage, method: Method | None) -> Method:
 
     if method is not None:
         return holding(method)
-    if stage.members is not None:
+    if isinstance(stage, Chain):
         with contextlib.suppress(InputError):
             return Method(stage.name, stage)
     published = [factory() for factory in METHODS.values()]

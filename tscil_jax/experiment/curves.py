@@ -8,7 +8,7 @@ from pathlib import Path
 
 lazy from tensorboardX import SummaryWriter
 
-from tscil_jax import hosts
+from tscil_jax.compute import hosts
 
 type Log = Callable[[str, float, int], None]
 """Takes a curve's name, a value and its step."""

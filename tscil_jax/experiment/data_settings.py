@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tscil_jax.data.archive import UWAVE, load_archived, local_sets, published_sets, spelling
-from tscil_jax.data.benchmarks import SPLITS, load_benchmark
-from tscil_jax.data.dataset import Dataset, Split
-from tscil_jax.data.sensors import BENCHMARKS
-from tscil_jax.data.splits import share_of_subjects
-from tscil_jax.data.stream import Stream
+from tscil_jax.datasets.archive import UWAVE, load_archived, local_sets, published_sets, spelling
+from tscil_jax.datasets.dataset import Dataset, Split
+from tscil_jax.datasets.load import SPLITS, load_benchmark
+from tscil_jax.datasets.splits import share_of_subjects
+from tscil_jax.datasets.stream import Stream
+from tscil_jax.datasets.wearables import BENCHMARKS
 from tscil_jax.errors import InputError, as_text, check_choice, check_count, check_flag, suggest
 from tscil_jax.recordings.collection import concatenate
 from tscil_jax.recordings.description import Taught

@@ -7,9 +7,10 @@ from typing import Any
 
 import jax
 
-from tscil_jax import __version__, devices
 from tscil_jax.backbones.backbone import Backbone
 from tscil_jax.backbones.cnn import Untrained
+from tscil_jax.compute import devices
+from tscil_jax.version import __version__
 
 
 def describe_device() -> str:

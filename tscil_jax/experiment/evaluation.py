@@ -7,13 +7,13 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from tscil_jax import devices
-from tscil_jax.batching import bucket
-from tscil_jax.data.stream import Stream
+from tscil_jax.compute import devices
+from tscil_jax.compute.batching import bucket
+from tscil_jax.compute.trees import count_bytes, same
+from tscil_jax.core.model import CACHE_BYTES, EMBED_ROWS, Model
+from tscil_jax.core.state import State
+from tscil_jax.datasets.stream import Stream
 from tscil_jax.errors import NonFiniteError
-from tscil_jax.model import CACHE_BYTES, EMBED_ROWS, Model
-from tscil_jax.state import State
-from tscil_jax.trees import count_bytes, same
 
 
 def rows_to_evaluate(stream: Stream, task: int, prototypes: bool, known: int = 0) -> int:

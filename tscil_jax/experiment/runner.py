@@ -11,25 +11,25 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from tscil_jax import hosts
 from tscil_jax.backbones.backbone import Backbone, load_backbone
 from tscil_jax.backbones.cnn import WEIGHTLESS, Untrained
-from tscil_jax.data.stream import Stream
+from tscil_jax.compute import hosts
+from tscil_jax.core.driver import SECONDS_PER_CALL, Driver
+from tscil_jax.core.stepping import together
+from tscil_jax.datasets.stream import Stream
 from tscil_jax.experiment.curves import curves
 from tscil_jax.experiment.environment import describe_device, describe_environment
-from tscil_jax.experiment.metrics import summarise
 from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.experiment.tuning import Search
-from tscil_jax.experiment.workdir import CODE_OF, Workdir
 from tscil_jax.experiment.workload import long_run_notice, seconds_per_sample, stream_work
 from tscil_jax.methods import Method
 from tscil_jax.methods.fingerprint import code_of, fingerprints
 from tscil_jax.progress import Progress
-from tscil_jax.reports.labels import spell
 from tscil_jax.reports.single import draw_accuracy
-from tscil_jax.stages.driver import SECONDS_PER_CALL, Driver
-from tscil_jax.stages.runner import together
+from tscil_jax.results.metrics import summarise
+from tscil_jax.results.workdir import CODE_OF, Workdir
+from tscil_jax.text import spell
 
 _SEEDS_ON_AN_ACCELERATOR = 3
 

@@ -6,20 +6,21 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tscil_jax import hosts
-from tscil_jax.data.stream import Stream
+from tscil_jax.compute import hosts
+from tscil_jax.compute.trees import count_bytes
+from tscil_jax.core.driver import Driver
+from tscil_jax.core.state import Snapshot
+from tscil_jax.core.stepping import Call, together
+from tscil_jax.datasets.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, prune, save_checkpoint
 from tscil_jax.experiment.curves import Log, no_log
 from tscil_jax.experiment.evaluation import Evaluator
-from tscil_jax.experiment.metrics import average_accuracies, summarise_run
-from tscil_jax.experiment.storage import describe_storage
+from tscil_jax.experiment.footprint import describe_storage
 from tscil_jax.experiment.workload import make_task, stream_work
 from tscil_jax.methods import Method
 from tscil_jax.progress import Progress
-from tscil_jax.stages import Driver, Snapshot
-from tscil_jax.stages.runner import Call, together
-from tscil_jax.trees import count_bytes
+from tscil_jax.results.metrics import average_accuracies, summarise_run
 
 _SECONDS_AFTER_A_STAGE = 5.0
 """The end of a stage is saved if the last save is this long ago."""

@@ -10,6 +10,7 @@ from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.backbone import POOLINGS
 from tscil_jax.backbones.moment import PATCHINGS
 from tscil_jax.backbones.precision import PRECISIONS
+from tscil_jax.core.stage import Stage
 from tscil_jax.errors import (
     InputError,
     as_text,
@@ -22,7 +23,6 @@ from tscil_jax.experiment.config import complete
 from tscil_jax.experiment.data_settings import DataSettings
 from tscil_jax.experiment.grids import Options, resolve_grid
 from tscil_jax.methods import Method, as_method
-from tscil_jax.stages import Stage
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,8 +15,8 @@ from tscil_jax.backbones.source import BackboneError
 from tscil_jax.errors import BusyError, InputError, NonFiniteError, check_count
 from tscil_jax.experiment.cells import Cell, find_folders, plan
 from tscil_jax.experiment.runner import run
-from tscil_jax.experiment.workdir import Workdir
-from tscil_jax.records import read_record, write_record
+from tscil_jax.results.workdir import Workdir
+from tscil_jax.storage import read_record, write_record
 
 _log = logging.getLogger(__name__)
 

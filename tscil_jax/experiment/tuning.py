@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tscil_jax import hosts
-from tscil_jax.data.stream import Stream
+from tscil_jax.compute import hosts
+from tscil_jax.core.driver import Driver
+from tscil_jax.datasets.stream import Stream
 from tscil_jax.errors import NonFiniteError
 from tscil_jax.experiment.grids import Options, points
 from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.workload import stream_work
 from tscil_jax.methods import Method
 from tscil_jax.progress import Progress
-from tscil_jax.records import read_record, write_record
-from tscil_jax.reports.labels import spell
-from tscil_jax.stages import Driver
+from tscil_jax.storage import read_record, write_record
+from tscil_jax.text import spell
 
 
 class Search:

@@ -6,12 +6,12 @@ from tscil_jax.backbones.backbone import Backbone
 from tscil_jax.backbones.cnn import Cnn, Untrained
 from tscil_jax.backbones.network import Network, published_networks
 from tscil_jax.backbones.precision import matrix_rates
-from tscil_jax.data.stream import Stream
+from tscil_jax.core.stage import Stage
+from tscil_jax.core.state import Task
+from tscil_jax.datasets.stream import Stream
 from tscil_jax.experiment.evaluation import rows_to_evaluate
 from tscil_jax.methods import Method
 from tscil_jax.progress import duration
-from tscil_jax.stages import Stage
-from tscil_jax.state import Task
 
 LONG_SECONDS = 600.0
 

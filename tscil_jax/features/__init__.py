@@ -1,5 +1,6 @@
 """Ways to embed series. Each decides what the `params` slot holds, and so what can be trained."""
 
+from tscil_jax.core.model import Features
 from tscil_jax.features.combining import beside_frozen, expand, read_out, side_by_side, unit_length
 from tscil_jax.features.convolutions import convolutions
 from tscil_jax.features.descriptors import levels, outline
@@ -12,7 +13,6 @@ from tscil_jax.features.encoders import (
     trainable,
     whole_backbone,
 )
-from tscil_jax.model import Features
 
 __all__ = [
     "Features",

@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from tscil_jax.backbones.backbone import Backbone
+from tscil_jax.compute.geometry import unit
+from tscil_jax.core.model import DRAWS, Features
+from tscil_jax.core.parts import configurable, own_key, repeated_name
 from tscil_jax.errors import InputError, check_count
 from tscil_jax.features.draws import check_range, log_uniform, pick, random_params
-from tscil_jax.geometry import unit
-from tscil_jax.model import DRAWS, Features
-from tscil_jax.parts import configurable, own_key, repeated_name
 
 
 def _only(given: tuple[Any, ...], *, encodes: bool) -> Features:

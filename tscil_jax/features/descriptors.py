@@ -5,10 +5,10 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tscil_jax.core.model import Features
+from tscil_jax.core.parts import configurable
 from tscil_jax.errors import check_count
 from tscil_jax.features.signals import Signals, as_signals, interpolate
-from tscil_jax.model import Features
-from tscil_jax.parts import configurable
 
 _QUANTILES = 9
 

@@ -13,9 +13,9 @@ from tscil_jax.backbones.adapter import Adapter, BiasedAdapter
 from tscil_jax.backbones.backbone import Backbone, Encoding
 from tscil_jax.backbones.cnn import INPUT_NORMS, Cnn, Untrained
 from tscil_jax.backbones.scale_shift import SCALE_SHIFT, initial_pairs
+from tscil_jax.core.model import Features
+from tscil_jax.core.parts import configurable
 from tscil_jax.errors import check_choice, check_count, check_number
-from tscil_jax.model import Features
-from tscil_jax.parts import configurable
 
 _FIXED = ("front_end", "positions")
 """MOMENT's table of sines, which is stored among its weights but is not one."""

@@ -1,6 +1,7 @@
 """The published methods, each a short chain of stages."""
 
 from tscil_jax.backbones import CNN, NONE
+from tscil_jax.core.stage import Stage
 from tscil_jax.errors import InputError, check_choice
 from tscil_jax.methods.ablations import (
     ptms_base,
@@ -13,13 +14,12 @@ from tscil_jax.methods.ablations import (
     ptms_uct,
     ptms_uct_dcn,
 )
-from tscil_jax.methods.benchmark import aser, clops, dt2w, finetune, joint, lwf
+from tscil_jax.methods.baselines import aser, clops, dt2w, finetune, joint, lwf
 from tscil_jax.methods.closed_form import analytic, analytic_fast
+from tscil_jax.methods.cnn import from_scratch
 from tscil_jax.methods.method import Method
 from tscil_jax.methods.pretrained import adam_adapter, adam_ssf, simplecil, slca, ssiat
 from tscil_jax.methods.ptms import ptms_plus, ptms_tscil
-from tscil_jax.methods.scratch import from_scratch
-from tscil_jax.stages import Stage
 
 METHODS = frozendict(
     {

@@ -25,9 +25,9 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from tscil_jax.digests import ANY_PYTHON, Code
+from tscil_jax.core.digests import ANY_PYTHON, Code
+from tscil_jax.core.parts import Part
 from tscil_jax.methods import Method
-from tscil_jax.parts import Part
 
 _OURS = Path(__file__).resolve().parents[1]
 _INSTALLED = [

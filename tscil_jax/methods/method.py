@@ -5,13 +5,14 @@ from typing import Any
 
 from tscil_jax.backbones.backbone import POOLINGS, Backbone
 from tscil_jax.backbones.cnn import Absent, Untrained
+from tscil_jax.core.chain import check_order
+from tscil_jax.core.driver import SECONDS_PER_CALL, Driver
+from tscil_jax.core.model import Features, Logits, Model
+from tscil_jax.core.parts import Part
+from tscil_jax.core.stage import Stage
 from tscil_jax.errors import InputError, check_choice
 from tscil_jax.features import adapter
 from tscil_jax.logits import classifier
-from tscil_jax.model import Features, Logits, Model
-from tscil_jax.parts import Part
-from tscil_jax.stages.contract import Stage, check_order
-from tscil_jax.stages.driver import SECONDS_PER_CALL, Driver
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ import numpy as np
 from tscil_jax.errors import InputError
 from tscil_jax.recordings.description import Doubt
 from tscil_jax.recordings.names import is_sensor, motion_sensors, name_key, shared_tokens, tokens
-from tscil_jax.recordings.pace import spread
+from tscil_jax.recordings.sample_rate import spread
 from tscil_jax.recordings.sources import Source
 from tscil_jax.recordings.tracks import Track
 

@@ -6,12 +6,12 @@ import zipfile
 import numpy as np
 
 from tscil_jax.errors import InputError
-from tscil_jax.files import DAMAGED
 from tscil_jax.recordings.arrays import from_arrays
 from tscil_jax.recordings.collection import MAX_BYTES, Recordings
 from tscil_jax.recordings.labels import as_labels, from_text, is_text
 from tscil_jax.recordings.names import usual_role
 from tscil_jax.recordings.sources import Source
+from tscil_jax.storage import DAMAGED
 
 _HOW = "Save it with numpy.savez(path, X=series, y=labels), where X is (samples, channels, time)."
 

@@ -15,7 +15,7 @@ from tscil_jax.recordings.options import Reading
 from tscil_jax.recordings.survey import Survey
 from tscil_jax.recordings.tracks import Track
 from tscil_jax.recordings.windows import NoWindowError, cut
-from tscil_jax.reports.labels import printable
+from tscil_jax.text import printable
 
 MOST_LINES = 20
 

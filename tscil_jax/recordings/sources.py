@@ -16,8 +16,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from tscil_jax.errors import InputError
-from tscil_jax.files import DAMAGED
 from tscil_jax.recordings.collection import MAX_BYTES
+from tscil_jax.storage import DAMAGED
 lazy from tscil_jax.recordings.workbooks import sheets_as_text
 
 TEXT = (".csv", ".tsv", ".txt", ".log", ".dat")

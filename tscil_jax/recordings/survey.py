@@ -33,7 +33,7 @@ from tscil_jax.recordings.table import Coded, Table
 from tscil_jax.recordings.tracks import Track, make_track
 from tscil_jax.recordings.ts_arff import read_tagged
 from tscil_jax.recordings.typed import from_frame, read_json, read_parquet
-from tscil_jax.reports.labels import printable
+from tscil_jax.text import printable
 
 _NO_LABEL = "it has no column called 'label' that holds any."
 _FEWEST_ROWS = 8

@@ -20,7 +20,14 @@ from tscil_jax.recordings.collection import (
 )
 from tscil_jax.recordings.labels import Labels, typed
 from tscil_jax.recordings.options import Reading
-from tscil_jax.recordings.pace import Pace, find_pace, find_paces, is_even, resample, with_gaps
+from tscil_jax.recordings.sample_rate import (
+    Pace,
+    find_pace,
+    find_paces,
+    is_even,
+    resample,
+    with_gaps,
+)
 from tscil_jax.recordings.tracks import Track, spans_of
 from tscil_jax.series import check_size
 

@@ -15,8 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tscil_jax.files import replacing
-from tscil_jax.reports.labels import printable
+from tscil_jax.storage import replacing
+from tscil_jax.text import printable
 
 MOST_LABELS = 26
 """A grid with more rows than this shows only its colours."""

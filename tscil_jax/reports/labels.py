@@ -1,7 +1,8 @@
 """The words and numbers that every kind of report writes alike."""
 
-from collections.abc import Iterable
 from typing import Any
+
+from tscil_jax.text import listed
 
 COLUMNS = frozendict(
     {
@@ -25,21 +26,6 @@ def spread(figure: dict[str, Any], form: str = ".1f") -> str:
 def summary_cells(summary: dict[str, Any]) -> list[str]:
     """Writes out A_T, F_T, A_cur and the prototype distance, each with its interval."""
     return [spread(summary[name], form) for name, (_, form) in COLUMNS.items()]
-
-
-def listed(values: Iterable[Any]) -> str:
-    """Joins values, each once."""
-    return ", ".join(dict.fromkeys(map(str, values)))
-
-
-def printable(text: str) -> str:
-    """Replaces what would break a line or steer a terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def spell(options: dict[str, dict[str, Any]]) -> str:
-    """Writes options as they are typed, less the `options.` in front."""
-    return ", ".join(f"{p}.{k}={v}" for p, given in options.items() for k, v in given.items())
 
 
 def method_label(config: dict[str, Any]) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
-from tscil_jax.experiment.metrics import average_accuracies, interval
 from tscil_jax.reports.canvas import (
     confusion_matrix,
     finish_curves,
@@ -17,8 +16,10 @@ from tscil_jax.reports.canvas import (
     new_axes,
     square,
 )
-from tscil_jax.reports.labels import listed, spread
-from tscil_jax.reports.pooling import Comparison, Entry
+from tscil_jax.reports.grouping import Comparison, Entry
+from tscil_jax.reports.labels import spread
+from tscil_jax.results.metrics import average_accuracies, interval
+from tscil_jax.text import listed
 
 _TRADITIONAL = ("finetune", "lwf", "dt2w", "aser", "clops")
 _SCALE, _WEIGHT = "adapter.scale", "distill.weight"

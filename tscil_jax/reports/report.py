@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from tscil_jax.errors import InputError
-from tscil_jax.files import file_name, replacing
 from tscil_jax.reports import formats
-from tscil_jax.reports.labels import printable
-from tscil_jax.reports.pooling import Comparison, Findings, gather
+from tscil_jax.reports.grouping import Comparison, Findings, gather
 from tscil_jax.reports.spreadsheet import as_csv
 from tscil_jax.reports.tables import make_rows, make_tables
+from tscil_jax.storage import file_name, replacing
+from tscil_jax.text import printable
 lazy from tscil_jax.reports import canvas, pictures
 
 TEXTS = frozendict({"markdown": "tables.md", "csv": "tables.csv", "latex": "tables.tex"})

@@ -14,7 +14,7 @@ from tscil_jax.recordings.options import Reading
 from tscil_jax.recordings.tracks import Track
 from tscil_jax.recordings.windows import find_runs, usual_rate
 from tscil_jax.reports import canvas
-from tscil_jax.reports.labels import printable
+from tscil_jax.text import printable
 
 _MOST_RECORDINGS, _MOST_CHANNELS, _MOST_SERIES, _MOST_CLASSES, _POINTS = 4, 12, 24, 20, 1500
 _GAP = "crimson"

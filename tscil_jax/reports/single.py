@@ -6,20 +6,12 @@ from typing import Any
 from rich import filesize
 
 from tscil_jax.backbones import CNN, NONE
-from tscil_jax.experiment.metrics import headline, interval
 from tscil_jax.reports.formats import print_tables
-from tscil_jax.reports.labels import (
-    COLUMNS,
-    data_label,
-    listed,
-    method_label,
-    printable,
-    spell,
-    spread,
-    summary_cells,
-)
-from tscil_jax.reports.pooling import Comparison, Entry
+from tscil_jax.reports.grouping import Comparison, Entry
+from tscil_jax.reports.labels import COLUMNS, data_label, method_label, spread, summary_cells
 from tscil_jax.reports.tables import Table
+from tscil_jax.results.metrics import headline, interval
+from tscil_jax.text import listed, printable, spell
 lazy from tscil_jax.reports import canvas, pictures
 
 _MOST_MATRIX_COLUMNS = 12

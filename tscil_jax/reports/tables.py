@@ -4,9 +4,10 @@ import dataclasses
 from typing import Any
 
 from tscil_jax.backbones import CNN, NONE
-from tscil_jax.reports.labels import COLUMNS, listed, printable, spell, spread, summary_cells
-from tscil_jax.reports.pooling import Comparison, Entry, Findings
+from tscil_jax.reports.grouping import Comparison, Entry, Findings
+from tscil_jax.reports.labels import COLUMNS, spread, summary_cells
 from tscil_jax.reports.published import METRICS
+from tscil_jax.text import listed, printable, spell
 
 PAPER = "paper"
 """What the header of a published column, or the first cell of a published row, begins with."""

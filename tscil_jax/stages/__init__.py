@@ -1,9 +1,13 @@
 """The stage contract, its driver, and the stages and losses that methods are chained from."""
 
+from tscil_jax.core.chain import chain
+from tscil_jax.core.driver import Driver
+from tscil_jax.core.stage import Stage, copy_slot, one_shot
+from tscil_jax.core.state import Snapshot
+from tscil_jax.core.training import Examples, Feed, Loss, train
 from tscil_jax.stages.adapter_tuning import cosine_margin, distill, through_backbone, tune_adapter
 from tscil_jax.stages.alignment import align_head, keep_unaligned_head, restore_unaligned_head
 from tscil_jax.stages.classifier_retraining import rescale_head, retrain_classifier
-from tscil_jax.stages.contract import Stage, chain, copy_slot, one_shot
 from tscil_jax.stages.distillation import (
     distill_logits,
     distill_sequence,
@@ -18,8 +22,7 @@ from tscil_jax.stages.drift import (
     solve_drift_network,
     start_drift_network,
 )
-from tscil_jax.stages.driver import Driver
-from tscil_jax.stages.features import (
+from tscil_jax.stages.embedding import (
     embed_before_training,
     embed_task,
     remember_old_features,
@@ -46,8 +49,6 @@ from tscil_jax.stages.ridge import solve_ridge
 from tscil_jax.stages.semantic_drift import compensate_drift
 from tscil_jax.stages.shapley import keep_by_shapley, shapley_replay
 from tscil_jax.stages.sums import add_to_sums
-from tscil_jax.stages.training import Examples, Feed, Loss, train
-from tscil_jax.state import Snapshot
 
 __all__ = [
     "Driver",

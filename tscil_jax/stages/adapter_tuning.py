@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
+from tscil_jax.compute.geometry import cosines
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage
+from tscil_jax.core.state import Context
+from tscil_jax.core.training import Examples, Feed, Loss, train
 from tscil_jax.errors import check_number
-from tscil_jax.geometry import cosines
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage
 from tscil_jax.stages.heads import masked_cross_entropy
 from tscil_jax.stages.optimisers import decay, one_cycle_sgd
-from tscil_jax.stages.training import Examples, Feed, Loss, train
-from tscil_jax.state import Context
 
 
 def feature_distance(

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, copy_slot
+from tscil_jax.core.state import Context
+from tscil_jax.core.training import Examples, Loss, train
 from tscil_jax.errors import check_count, check_number
-from tscil_jax.parts import configurable
 from tscil_jax.stages import optimisers
-from tscil_jax.stages.contract import Stage, copy_slot
 from tscil_jax.stages.heads import masked_cross_entropy
 from tscil_jax.stages.prototypes import gaussian_feed
-from tscil_jax.stages.training import Examples, Loss, train
-from tscil_jax.state import Context
 
 
 @configurable

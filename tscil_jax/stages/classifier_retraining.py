@@ -1,13 +1,13 @@
 """Stage III: retrains the whole head on features drawn from the prototypes (Eq. 7 and 8)."""
 
+from tscil_jax.compute.geometry import unit
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.training import train
 from tscil_jax.errors import check_number
-from tscil_jax.geometry import unit
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.heads import cross_entropy
 from tscil_jax.stages.optimisers import one_cycle_sgd
 from tscil_jax.stages.prototypes import gaussian_feed
-from tscil_jax.stages.training import train
 
 
 @configurable

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, copy_slot
+from tscil_jax.core.state import Context
+from tscil_jax.core.training import Examples, Loss
 from tscil_jax.errors import check_number
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, copy_slot
 from tscil_jax.stages.heads import seen_class_loss
 from tscil_jax.stages.soft_dtw import soft_dtw
-from tscil_jax.stages.training import Examples, Loss
-from tscil_jax.state import Context
 
 
 @configurable

@@ -11,13 +11,13 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Array, Float
 
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots
+from tscil_jax.core.training import Examples, Feed, Loss, train
 from tscil_jax.errors import check_number
-from tscil_jax.parts import configurable
 from tscil_jax.stages.adapter_tuning import feature_distance
-from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.optimisers import one_cycle_sgd
-from tscil_jax.stages.training import Examples, Feed, Loss, train
-from tscil_jax.state import Context, Slots
 
 DRIFT_SLOTS = ("drift", "drift_basis")
 

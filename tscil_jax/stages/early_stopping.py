@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
-from tscil_jax.stages.contract import Stage
+from tscil_jax.core.stage import Stage
+from tscil_jax.core.state import Batch, Context, Slots, Task
 from tscil_jax.stages.heads import seen_class_loss
 from tscil_jax.stages.ranking import rank_within_class
-from tscil_jax.state import Batch, Context, Slots, Task
 
 
 class _Watch(NamedTuple):

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage
+from tscil_jax.core.state import Context
+from tscil_jax.core.training import Examples, Loss, check_losses, train
 from tscil_jax.errors import InputError, check_choice, check_count, check_number
-from tscil_jax.parts import configurable
 from tscil_jax.stages import optimisers
 from tscil_jax.stages.adapter_tuning import through_backbone
-from tscil_jax.stages.contract import Stage
 from tscil_jax.stages.early_stopping import stop_early
-from tscil_jax.stages.training import Examples, Loss, check_losses, train
-from tscil_jax.state import Context
 
 
 def _weighted_by_task(loss: Loss) -> Loss:

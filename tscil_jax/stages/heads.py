@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
+from tscil_jax.compute.geometry import cosines
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots, Task
+from tscil_jax.core.training import Examples, Loss
 from tscil_jax.errors import check_choice
-from tscil_jax.geometry import cosines
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
-from tscil_jax.stages.training import Examples, Loss
-from tscil_jax.state import Context, Slots, Task
 
 
 def masked_cross_entropy(

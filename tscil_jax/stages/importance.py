@@ -5,14 +5,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tscil_jax.backbones.adapter import drop
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots
+from tscil_jax.core.training import Examples, Loss
 from tscil_jax.errors import check_number
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.heads import seen_class_loss
 from tscil_jax.stages.memory import pooled_classes, refilled, replay_losses
 from tscil_jax.stages.ranking import first_rows, rank_within_class
-from tscil_jax.stages.training import Examples, Loss
-from tscil_jax.state import Context, Slots
 
 _DROPOUT_PASSES, _DROPOUT, _EPOCHS_PER_REFRESH = 10, 0.25, 3
 

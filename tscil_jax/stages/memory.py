@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from tscil_jax.batching import pad_rows
+from tscil_jax.compute.batching import pad_rows
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots
+from tscil_jax.core.training import Examples
 from tscil_jax.errors import InputError, check_number
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.heads import seen_class_loss
 from tscil_jax.stages.ranking import first_rows
-from tscil_jax.stages.training import Examples
-from tscil_jax.state import Context, Slots
 
 
 @configurable

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from tscil_jax.core.model import DRAWS
 from tscil_jax.errors import check_number
-from tscil_jax.model import DRAWS
 
 type Schedule = Callable[[Int[Array, ""], Int[Array, ""]], Float[Array, ""]]
 """From a step's number and the number of steps, to the share of the peak rate."""

@@ -12,13 +12,13 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Array, Float, Int
 
-from tscil_jax.batching import pad_rows
+from tscil_jax.compute.batching import pad_rows
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots
+from tscil_jax.core.training import Examples, Feed
 from tscil_jax.errors import check_count
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.drift import DRIFT_SLOTS, apply_drift
-from tscil_jax.stages.training import Examples, Feed
-from tscil_jax.state import Context, Slots
 
 FEWEST_FOR_AXES = 10
 """A class with fewer samples keeps no axes, which would come close to giving its samples away."""

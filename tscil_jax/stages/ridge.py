@@ -12,11 +12,11 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.linalg import blas, lapack
 
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots
 from tscil_jax.errors import check_count, check_number
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
 from tscil_jax.stages.sums import Sums, upper_scatter
-from tscil_jax.state import Context, Slots
 
 # Each block is scaled to a total variance of 1, and the noise has variance 1.
 _FIRST_PRIOR, _MOST_PRIOR = 20.0, 1000.0

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tscil_jax.compute.geometry import squared_distances
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots
 from tscil_jax.errors import check_number
-from tscil_jax.geometry import squared_distances
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
-from tscil_jax.state import Context, Slots
 
 
 def semantic_drift(

@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from tscil_jax.compute.geometry import squared_distances
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage
+from tscil_jax.core.state import Batch, Context
+from tscil_jax.core.training import Examples, Loss
 from tscil_jax.errors import check_count
-from tscil_jax.geometry import squared_distances
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage
 from tscil_jax.stages.heads import seen_class_loss
 from tscil_jax.stages.memory import pooled_classes, refilled, replay_losses
 from tscil_jax.stages.ranking import first_rows, rank_within_class
-from tscil_jax.stages.training import Examples, Loss
-from tscil_jax.state import Batch, Context
 
 
 def knn_shapley(

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from tscil_jax.geometry import squared_distances
+from tscil_jax.compute.geometry import squared_distances
 
 # Stands for infinity, whose differences would make gradients NaN.
 _FAR = 1e30

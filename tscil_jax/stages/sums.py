@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.linalg import lapack
 
-from tscil_jax.batching import pad_rows
+from tscil_jax.compute.batching import pad_rows
+from tscil_jax.core.parts import configurable
+from tscil_jax.core.stage import Stage, one_shot
+from tscil_jax.core.state import Context, Slots
 from tscil_jax.errors import InputError
-from tscil_jax.parts import configurable
-from tscil_jax.stages.contract import Stage, one_shot
-from tscil_jax.state import Context, Slots
 
 MAX_WIDTH = 32_768
 """The scatter of this many features takes 4 GiB, and solving takes twice that again."""

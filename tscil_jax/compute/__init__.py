@@ -1,0 +1,1 @@
+"""Where arrays are computed, and in what shapes: devices, hosts, batches and pytrees."""

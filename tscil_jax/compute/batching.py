@@ -1,0 +1,60 @@
+"""Fixed shapes for inputs of any size, so that a function compiles once per bucket."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+from tscil_jax.compute import devices
+
+
+def bucket(size: int) -> int:
+    """Returns the smallest power of two that is at least `size`."""
+    return 1 << max(size - 1, 0).bit_length()
+
+
+def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """Appends rows of zeros up to `rows`."""
+    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
+def map_batches(
+    function: Callable[[np.ndarray], Any],
+    x: np.ndarray,
+    batch_size: int,
+    on_rows: Callable[[int], None] = lambda rows: None,
+) -> np.ndarray:
+    """Applies a row-wise function to `x` in batches of one shape.
+
+    Args:
+        function: Maps a batch to one result per row, or to a list of blocks of its columns.
+        x: The rows.
+        batch_size: Rows per call. The last batch is padded with zeros.
+        on_rows: Is told how many more rows are done.
+    """
+
+    def one(start: int) -> np.ndarray:
+        rows = x[start : start + batch_size]
+        batch = rows if len(rows) == batch_size else pad_rows(rows, batch_size)
+        blocks = jax.device_get(jax.tree.leaves(function(batch)))
+        return np.hstack(blocks)[: len(rows)]
+
+    # The first call compiles. Then two at a time keep a device busy while the host fetches one's
+    # result, and keep a CPU's cores busier. Several devices must all get their calls in one order.
+    first, starts = one(0), range(batch_size, len(x), batch_size)
+    on_rows(len(first))
+    if not starts:
+        return first
+    result = np.empty((len(x), *first.shape[1:]), first.dtype)
+    result[:batch_size] = first
+    with ThreadPoolExecutor(2) as pool:
+        rest = (pool.map if len(starts) > 1 and devices.count() == 1 else map)(one, starts)
+        try:
+            for start, rows in zip(starts, rest, strict=True):
+                result[start : start + batch_size] = rows
+                on_rows(len(rows))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return result

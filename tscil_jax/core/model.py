@@ -1,0 +1,197 @@
+"""A method's two functions, bound to a backbone: series to features, and features to logits."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int, PyTree
+
+from tscil_jax.backbones.backbone import Backbone, Encoding
+from tscil_jax.backbones.cnn import Untrained
+from tscil_jax.compute import devices
+from tscil_jax.compute.batching import bucket, map_batches
+from tscil_jax.compute.trees import count_bytes
+from tscil_jax.core.parts import Part
+
+CACHE_BYTES = 2**30
+"""The most memory that any one store of results, kept only to save time, may take."""
+
+_PREPARED_BYTES = 2**27
+"""The first block's results save a tenth of a step. On a CPU they may take this much memory, or as
+much as the weights."""
+
+EMBED_ROWS = 16
+"""Learning and predicting embed this many samples at once, and so share one compilation."""
+
+_SCORED_ROWS = 64
+
+DRAWS = "draws"
+"""Whatever `params` holds under this key is a fixed random draw, which training leaves alone."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Features(Part):
+    """How a method embeds series.
+
+    Attributes:
+        init: `(backbone, key)` to the first value of the `params` slot. It is not compiled.
+        apply: `(backbone, params, x, pooling)` to one row of features per sample.
+        encode: `(backbone, params, x, pooling, key)` to the `Encoding` that training sees, with
+            dropout unless `key` is None. By default training sees what `apply` gives.
+        prepare: `(backbone, x)` to the work on `x` that does not depend on `params`, as arrays with
+            a row per sample. `apply` and `encode` must take any choice of those rows for `x`.
+        passes: What embedding a sample and training on it cost, in forward passes of the backbone.
+        from_scratch: Whether it takes an `Untrained` backbone, not a pre-trained one.
+        uses_backbone: Whether it needs one at all. If not, a run loads none.
+        blocks: Like `apply`, but gives a list of the blocks that make up a row, if it has several.
+    """
+
+    init: Callable[[Any, Array], PyTree]
+    apply: Callable[[Any, PyTree, Any, str], Array]
+    encode: Callable[[Any, PyTree, Any, str, Array | None], Encoding] | None = None
+    prepare: Callable[[Any, Array], PyTree] = lambda backbone, x: x
+    passes: tuple[int, int] = (1, 2)
+    from_scratch: bool = False
+    uses_backbone: bool = True
+    blocks: Callable[[Any, PyTree, Any, str], list[Array]] | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Logits(Part):
+    """How a method scores classes.
+
+    Attributes:
+        apply: `(head, features)` to one score per sample and class.
+    """
+
+    apply: Callable[[PyTree, Array], Array]
+
+
+class Model(struct.PyTreeNode):
+    """All of a learner that never changes. Its leaves are the frozen weights."""
+
+    backbone: Backbone | Untrained
+    embedding: Features = struct.field(pytree_node=False)
+    scoring: Logits = struct.field(pytree_node=False)
+    pooling: str = struct.field(pytree_node=False)
+
+    def features(
+        self, params: PyTree, x: Float[Array, "samples channels time"]
+    ) -> Float[Array, "samples features"]:
+        """Embeds a batch with the given trained parameters."""
+        return self.embedding.apply(self.backbone, params, devices.split(x), self.pooling)
+
+    def encode(
+        self, params: PyTree, x: Float[Array, "samples channels time"], key: Array | None = None
+    ) -> Encoding:
+        """Encodes a batch for training, with dropout if there is a key."""
+        if self.embedding.encode is None:
+            features = self.features(params, x)
+            return Encoding(features, features[:, None], jnp.ones((len(features), 1), bool))
+        return self.embedding.encode(self.backbone, params, devices.split(x), self.pooling, key)
+
+    def features_of(
+        self,
+        params: PyTree,
+        x: Float[Array, "samples channels time"],
+        index: Int[Array, "rows"],
+        count: Int[Array, ""] | int,
+    ) -> Float[Array, "rows features"]:
+        """Embeds `x[index[:count]]` a few at a time, with no gradient. Other rows mean nothing.
+
+        `count` may be traced, and the time follows it, not the length of `index`.
+        """
+        params, size = jax.lax.stop_gradient(params), min(8, len(index))
+
+        def embed(part: Array, rows: Array) -> Array:
+            # Both slices stop at the end alike, so a last part may overlap the one before.
+            chosen = jax.lax.dynamic_slice_in_dim(index, part * size, size)
+            features = self.features(params, x[chosen])
+            return jax.lax.dynamic_update_slice_in_dim(rows, features, part * size, axis=0)
+
+        empty = jnp.zeros((len(index), self.width(params, x)))
+        return jax.lax.fori_loop(0, -(-count // size), embed, empty)
+
+    def prepare(self, x: Float[Array, "samples channels time"]) -> PyTree:
+        """Returns rows that `features` takes in place of `x` and is quicker on, if they fit."""
+        on_cpu = jax.default_backend() == "cpu"
+        most = max(_PREPARED_BYTES, count_bytes(self.backbone)) if on_cpu else CACHE_BYTES
+        rows = self.cache(lambda some: self.embedding.prepare(self.backbone, some), x, most)
+        return x if rows is None else rows
+
+    def cache(
+        self,
+        function: Callable[[Array], PyTree],
+        x: Float[Array, "samples channels time"],
+        most: int = CACHE_BYTES,
+    ) -> PyTree | None:
+        """Applies a row-wise function to `x` in batches, or gives None past `most` bytes."""
+
+        def one(sample: Array) -> PyTree:
+            return jax.tree.map(lambda a: a[0], function(sample[None]))
+
+        if len(x) * count_bytes(jax.eval_shape(one, x[0])) > min(most, CACHE_BYTES):
+            return None
+        return jax.lax.map(one, x, batch_size=self.batch_size(x.shape, most=len(x)))
+
+    def batch_size(self, shape: Sequence[int], most: int = EMBED_ROWS) -> int:
+        """Returns how many samples to embed at once, given a shape that ends (channels, time)."""
+        return min(most, devices.count() * bucket(self.backbone.batch_size(*shape[-2:]) + 1) // 2)
+
+    def embed(
+        self,
+        params: PyTree,
+        x: Float[np.ndarray, "samples channels time"],
+        most: int = EMBED_ROWS,
+        *,
+        on_rows: Callable[[int], None] = lambda rows: None,
+    ) -> Float[np.ndarray, "samples features"]:
+        """Embeds any number of series from the host, `most` at a time or as many as suit.
+
+        `on_rows` is told how many more are done.
+        """
+        blocks = functools.partial(_blocks, self, params)
+        return map_batches(blocks, x, self.batch_size(x.shape, most), on_rows)
+
+    def logits(
+        self, head: PyTree, features: Float[Array, "samples features"]
+    ) -> Float[Array, "samples classes"]:
+        """Scores every class that `head` has room for, seen or not."""
+        return self.scoring.apply(head, features)
+
+    def scores(
+        self, head: PyTree, features: Float[np.ndarray, "samples features"]
+    ) -> Float[np.ndarray, "samples classes"]:
+        """Returns the `logits` of any number of rows from the host."""
+        return map_batches(functools.partial(_logits, self, head), features, _SCORED_ROWS)
+
+    def width(self, params: PyTree, x: Float[Any, "samples channels time"]) -> int:
+        """Returns the number of features per sample, without computing any."""
+        return sum(self.block_widths(params, x))
+
+    def block_widths(self, params: PyTree, x: Float[Any, "samples channels time"]) -> list[int]:
+        """Returns how many of those features each block has."""
+        # The shape and the settings of `embed`, so that one trace serves both.
+        batch = jax.ShapeDtypeStruct((self.batch_size(x.shape), *x.shape[1:]), x.dtype)
+        with jax.default_matmul_precision(None):
+            return [block.shape[-1] for block in _blocks.eval_shape(self, params, batch)]
+
+
+@jax.jit
+def _blocks(model: Model, params: PyTree, x: Array) -> list[Array]:
+    with jax.default_matmul_precision("highest"):
+        if model.embedding.blocks is None:
+            return devices.gather([model.features(params, x)])
+        blocks = model.embedding.blocks(model.backbone, params, devices.split(x), model.pooling)
+        return devices.gather(blocks)
+
+
+@jax.jit
+def _logits(model: Model, head: PyTree, features: Array) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return devices.gather(model.logits(head, features))

@@ -1,0 +1,171 @@
+"""The pytrees that stages see: the learner's state, the current task and a batch of it."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from tscil_jax.compute.batching import bucket, pad_rows
+from tscil_jax.core.model import Model
+from tscil_jax.errors import InputError
+
+type Slots = dict[str, PyTree]
+"""Named values, each an array or dicts, lists and tuples of arrays."""
+
+
+class State(struct.PyTreeNode):
+    """All that a learner has learned.
+
+    Attributes:
+        kept: Slots that outlive the task, such as `params`, `old_params`, `head` and `prototypes`.
+        scratch: Slots that are deleted when the task ends. Anything per sample belongs here.
+    """
+
+    kept: Slots
+    scratch: Slots = struct.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """A point inside a task, and all that is needed to go on from it.
+
+    Attributes:
+        state: The learner.
+        stage: How many stages of the chain are done.
+        step: How many steps of the next stage are done.
+        steps: How many it takes in all, if `step` is above 0.
+        carry: That stage's carry as a flat list of arrays, if `step` is above 0.
+        loss: The mean loss of the latest steps, for display.
+    """
+
+    state: State
+    stage: int = 0
+    step: int = 0
+    steps: int = 0
+    carry: list[Any] | None = None
+    loss: float | None = None
+
+    @property
+    def share(self) -> float:
+        """How much of the next stage is done, from 0 to 1."""
+        return self.step / max(self.steps, 1)
+
+
+class Task(struct.PyTreeNode):
+    """One task's training samples, padded to a bucket so that tasks share compiled code.
+
+    Classes are numbered in order of arrival.
+
+    Attributes:
+        x: The series. Rows past `size` are zero.
+        y: Their classes.
+        weight: 1 for a sample and 0 for padding.
+        old: Which classes earlier tasks had.
+        present: Which classes this task has.
+        number: The task's place in the stream, from 0.
+        planned_classes: How many classes the stream is known to have.
+        class_size: The mean number of training samples in a class.
+        first: Whether `number` is 0. It is static, so Python's `if` can test it under `jit`.
+    """
+
+    x: Float[Any, "rows channels time"]
+    y: Int[Any, "rows"]
+    weight: Float[Any, "rows"]
+    old: Bool[Any, "classes"]
+    present: Bool[Any, "classes"]
+    number: Int[Any, ""]
+    planned_classes: Int[Any, ""]
+    class_size: Float[Any, ""]
+    first: bool = struct.field(pytree_node=False)
+
+    @classmethod
+    def create(
+        cls,
+        x: np.ndarray,
+        y: np.ndarray,
+        *,
+        number: int,
+        old_classes: int,
+        classes: int = 1,
+        class_size: float | None = None,
+    ) -> Task:
+        """Pads a task's samples.
+
+        Args:
+            x: A float32 (samples, channels, time) array.
+            y: Class numbers.
+            number: The task's place in the stream, from 0.
+            old_classes: How many classes earlier tasks had.
+            classes: Room to reserve, if more classes are known to come. It saves compilations.
+            class_size: The stream's mean samples per class, if known. It sizes a replay memory.
+        """
+        rows = bucket(len(x))
+        classes = max(classes, old_classes, int(y.max()) + 1)
+        slots = np.arange(bucket(classes))
+        return cls(
+            x=pad_rows(x, rows),
+            y=pad_rows(y.astype(np.int32), rows),
+            weight=pad_rows(np.ones(len(x), np.float32), rows),
+            old=slots < old_classes,
+            present=np.isin(slots, y),
+            number=np.int32(number),
+            planned_classes=np.int32(classes),
+            class_size=np.float32(class_size or len(y) / len(np.unique(y))),
+            first=number == 0,
+        )
+
+    @property
+    def size(self) -> Int[Any, ""]:
+        """The number of samples."""
+        return (self.weight > 0).sum()
+
+    @property
+    def seen(self) -> Bool[Any, "classes"]:
+        """Which classes have arrived, this task's included."""
+        return self.old | self.present
+
+    def make_room(self, rows: Float[Any, "fewer ..."]) -> Float[Array, "classes ..."]:
+        """Pads an array that has a row per class with zeros, up to this task's room for classes."""
+        return jnp.pad(rows, [(0, len(self.old) - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+
+
+class Batch(struct.PyTreeNode):
+    """The rows of one step.
+
+    Attributes:
+        index: Which rows they are. Padding repeats row 0.
+        weight: 1 for a row and 0 for padding.
+        step: How many steps of this stage came before, in this task.
+        steps: How many it takes in all.
+        steps_per_epoch: How many of them make an epoch.
+    """
+
+    index: Int[Array, "batch"]
+    weight: Float[Array, "batch"]
+    step: Int[Array, ""]
+    steps: Int[Array, ""]
+    steps_per_epoch: Int[Array, ""]
+
+
+class Context(struct.PyTreeNode):
+    """What stays fixed while a stage runs. `context["head"]` gives a slot that it reads.
+
+    `prepared` is what the stage's `prepare` returned, if it has one.
+    """
+
+    model: Model
+    task: Task
+    slots: Slots
+    stage: str = struct.field(pytree_node=False)
+    prepared: PyTree = None
+
+    def __getitem__(self, slot: str) -> PyTree:
+        if slot not in self.slots:
+            raise InputError(
+                f"{self.stage} asked for the slot {slot!r} but was given {sorted(self.slots)}. "
+                "List it in `reads`, or in `later_reads` and ask only if not `task.first`."
+            )
+        return self.slots[slot]
