@@ -37,7 +37,7 @@ class Progress:
     ) -> None:
         self._title = title
         self._total, self._resumed_at, self._guess = max(total, 1), done, guess
-        self._began = time.monotonic()
+        self._began, self._under_way = time.monotonic(), False
         self._last_line = -float("inf") if staged else self._began
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         self._bars = progress.Progress(
@@ -53,18 +53,17 @@ class Progress:
         self._stage = self._bars.add_task("starting", total=1, note="", visible=staged)
 
     def __enter__(self) -> Self:
-        if self._console.is_interactive:
-            self._bars.start()
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._console.is_interactive:
+        if self._bars.live.is_started:
             self._bars.stop()
 
     def update(self, label: str, share: float, done: float, loss: float | None = None) -> None:
         """Shows that `share` of the stage called `label` is done, and `done` of the run's work."""
         left, note = self._time_left(done), f"loss {loss:.4g}" if loss else ""
         if self._console.is_interactive:
+            self._bars.start()  # Not before, so that earlier log lines stand clear of them.
             self._bars.update(self._run, completed=done, note=left)
             self._bars.update(self._stage, description=label, completed=share, note=note)
         elif left and share and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
@@ -77,6 +76,9 @@ class Progress:
         self._console.print(line)
 
     def _time_left(self, done: float) -> str:
+        if self._guess is None and not self._under_way and done > self._resumed_at:
+            # What comes before the first result, such as compiling, says nothing of the pace.
+            self._under_way, self._began, self._resumed_at = True, time.monotonic(), done
         seconds, work = time.monotonic() - self._began, done - self._resumed_at
         if self._guess is not None:
             # The first steps include compilation, so the guess counts as half a minute's evidence.

@@ -36,11 +36,15 @@ def as_series(x: ArrayLike, name: str = "x") -> Float[np.ndarray, "samples chann
             f"{name} has series of unequal shape. Pad the shorter ones with NaN."
         ) from error
     if array.dtype.kind not in "fiub":
-        raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+        hint = " Complex data not supported: give both parts as channels." * (
+            array.dtype.kind == "c"
+        )
+        raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.{hint}")
     if array.ndim != 3 or 0 in array.shape:
+        way = {1: "x[None, None] for one series", 2: "x[:, None] for one channel"}.get(array.ndim)
         raise InputError(
             f"{name} must be a non-empty (samples, channels, time) array, but its shape is "
-            f"{array.shape}." + (" For one channel use x[:, None, :]." if array.ndim == 2 else "")
+            f"{array.shape}." + (f" Reshape your data, as with {way}." if way else "")
         )
     check_size(array[0].size, name)
     with np.errstate(over="ignore"):

@@ -73,6 +73,10 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+        # Until its folder is synced, a power cut can undo the renaming. Windows cannot sync one.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            os.fsync(folder)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -113,7 +117,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
         return None
-    check_version(record, RECORD_VERSION, path)
+    check_version(record["format_version"], RECORD_VERSION, path)
     return record
 
 
@@ -125,10 +129,10 @@ def write_record(path: Path, record: dict[str, Any]) -> dict[str, Any]:
     return json.loads(text)
 
 
-def check_version(record: dict[str, Any], known: int, path: Path) -> None:
-    """Refuses a stored record whose `format_version` is past the `known` one."""
-    if record["format_version"] > known:
+def check_version(version: int, known: int, path: Path) -> None:
+    """Refuses a file whose format version is past the `known` one."""
+    if version > known:
         raise InputError(
-            f"{path} has format version {record['format_version']}, but this release reads up to "
-            f"{known}. Upgrade tscil_jax."
+            f"{path} has format version {version}, but this release reads up to {known}. "
+            "Upgrade tscil_jax."
         )

@@ -137,10 +137,20 @@ def test_on_a_gpu_gradients_keep_the_precision_of_the_forward_products(backbone,
     assert not [line for line in products if "HIGHEST" in line]
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU is measured")
-@pytest.mark.parametrize(("rate", "chosen"), [(0.6, "float32"), (1.1, "float32"), (2, "bfloat16")])
-def test_auto_takes_bfloat16_only_where_it_is_clearly_faster(monkeypatch, rate, chosen):
-    monkeypatch.setattr(precision, "matrix_rates", lambda: {"float32": 1, "bfloat16": rate})
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU has such flags")
+@pytest.mark.parametrize(
+    ("flags", "chosen"),
+    [
+        ("avx2 avx512f", "float32"),
+        ("avx2 avx512_bf16", "bfloat16"),
+        ("amx_bf16", "bfloat16"),
+        ("", "float32"),
+    ],
+)
+def test_auto_follows_the_processors_features_and_no_clock(monkeypatch, tmp_path, flags, chosen):
+    monkeypatch.setattr(precision, "_CPU_INFO", tmp_path / "cpuinfo")
+    if flags:
+        (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nflags\t\t: fpu {flags}\n")
     assert precision.resolve_precision("auto") == chosen
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from transformers import T5Config
 
 from tests.fixtures import seeded
 from tests.servers import COMMIT
@@ -82,6 +83,17 @@ def test_bfloat16_checkpoints_convert(folder):
 def test_a_config_without_t5_settings_takes_its_backbones_shape():
     config = json.loads((seeded.FIXTURES / "moment_small.json").read_text())["config"]
     assert network_from_config(config | {"t5_config": None}) == network_from_config(config)
+
+
+def test_settings_that_a_config_leaves_out_or_spells_otherwise_are_read_as_t5config_does():
+    config = json.loads((seeded.FIXTURES / "moment_micro.json").read_text())["config"]
+    given = {"hidden_size": 24, "num_attention_heads": 3}
+    short, whole = (
+        network_from_config(config | {"t5_config": t5}).shape
+        for t5 in (given, T5Config(**given).to_dict())
+    )
+    assert short == whole
+    assert (short.width, short.heads, short.layers) == (24, 3, 6)
 
 
 def test_the_cache_is_used_and_a_damaged_one_is_rebuilt(folder, monkeypatch):

@@ -8,12 +8,10 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
-from sklearn.utils import estimator_checks
 
 from tests.fixtures.seeded import FIXTURES
 from tests.samples import LIGHT, holds_a_row, light_method, narrow, waves
 from tscil_jax import IncrementalClassifier, InputError, Task, methods, read_recordings, stages
-from tscil_jax.classifier import blueprint
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.classifier.lengths import by_length
 
@@ -163,9 +161,19 @@ def test_bad_input_is_refused_and_changes_nothing(fitted, x, y, message):
     assert fitted.learner_ is before
 
 
+def test_measurements_are_refused_as_labels():
+    with pytest.raises(InputError, match="continuous"):
+        light().fit(X, np.linspace(0, 1, len(X)))
+
+
+def test_a_random_state_gives_the_seed():
+    seeds = [
+        light(random_state=np.random.RandomState(n)).fit(X, Y).learner_.card.seed for n in (1, 1, 2)
+    ]
+    assert seeds[0] == seeds[1] != seeds[2]
+
+
 def test_scikit_learn_can_clone_copy_and_cross_validate_it(fitted):
-    for check in ("no_attributes_set_in_init", "get_params_invariance", "set_params"):
-        getattr(estimator_checks, f"check_{check}")("ours", light())
     with pytest.raises(NotFittedError):
         clone(fitted).predict(X)
     assert cross_val_score(fitted, X, Y, cv=2).tolist() == [1, 1]
@@ -173,15 +181,6 @@ def test_scikit_learn_can_clone_copy_and_cross_validate_it(fitted):
     np.testing.assert_equal(twin.predict_proba(UNSEEN), fitted.predict_proba(UNSEEN))
     with pytest.raises(InputError, match="random_state has changed"):
         twin.set_params(random_state=1).partial_fit(UNSEEN, TRUTH)
-
-
-@pytest.mark.parametrize("name", methods.METHODS)
-def test_every_method_is_built_again_from_its_blueprint(name):
-    method = methods.METHODS[name]()
-    described = blueprint.describe(method)
-    assert not blueprint.own_parts(described)
-    assert str(blueprint.build(described)) == str(method)
-    assert blueprint.describe(blueprint.build(described)) == described
 
 
 def test_the_papers_method_goes_on_after_saving_and_refuses_known_classes(checkpoint, tmp_path):
@@ -203,6 +202,27 @@ def test_a_joint_method_learns_once_and_one_that_keeps_samples_is_only_exported(
         clf.fit(X, Y).save(tmp_path)
     clf.export(tmp_path)
     assert sorted(ModelFolder(tmp_path).read()[1]) == ["head", "params"]
+
+
+@pytest.mark.parametrize("slot", ["bank", "params"])
+def test_series_that_a_stage_keeps_without_saying_so_are_not_stored(slot, tmp_path):
+    def keep(context, key):
+        return {slot: context["params"] | {"some": context.task.x[3:5]}}
+
+    stage = stages.one_shot("keep", keep, reads=("params",), writes=(slot,))
+    clf = IncrementalClassifier(narrow(methods.analytic_fast()).insert_after("add_to_sums", stage))
+    for one in (clf.fit(X, Y), copy.deepcopy(clf)):
+        for store in (one.save, one.export)[: 1 + (slot == "params")]:
+            with pytest.raises(InputError, match=f"keeps some of your series, in its slot {slot}"):
+                store(tmp_path)
+    assert not ModelFolder(tmp_path).file.exists()
+
+
+def test_a_long_history_stays_out_of_the_header_that_safetensors_limits(fitted, tmp_path):
+    card = dataclasses.replace(fitted.learner_.card, history=fitted.learner_.card.history * 5000)
+    (folder := ModelFolder(tmp_path)).write(card, {})
+    assert int.from_bytes(folder.file.read_bytes()[:8], "little") < 1000
+    assert folder.read()[0].history == card.history
 
 
 def test_a_users_own_stage_must_be_given_again_to_learn_more(checkpoint, tmp_path):

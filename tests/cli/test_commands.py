@@ -1,7 +1,6 @@
 """`tscil learn`, `predict`, `evaluate`, `info` and `export`."""
 
 import io
-import json
 import shutil
 import signal
 import subprocess
@@ -14,7 +13,7 @@ import pytest
 import safetensors.numpy
 
 from tests.samples import LIGHT, waves
-from tscil_jax import IncrementalClassifier
+from tscil_jax import IncrementalClassifier, read_recordings
 from tscil_jax.classifier import storing
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.cli import main
@@ -108,6 +107,32 @@ def test_numbers_and_words_can_label_one_model(tscil):
     assert IncrementalClassifier.load("mixed").classes_.tolist() == ["7", "8", "run"]
 
 
+def test_the_commands_and_the_estimator_make_the_same_model_of_the_same_files(tscil):
+    write("a.csv", [0, 4]).replace({"walk": "7", "run": "8"}).to_csv("a.csv", index=False)
+    tscil("learn", "theirs", "a.csv", *QUICK)
+    clf = IncrementalClassifier("analytic_fast", options=LIGHT).fit(read_recordings("a.csv"))
+    tscil("learn", "theirs", "data/b.csv")
+    clf.partial_fit(clf.read("data/b.csv")).save("ours")
+    (ours, our_slots), (theirs, their_slots) = (ModelFolder(f).read() for f in ("ours", "theirs"))
+    np.testing.assert_equal(our_slots, their_slots)
+    cards = [card.to_json() for card in (ours, theirs)]
+    for card in cards:
+        card["history"] = [lesson | {"when": ""} for lesson in card["history"]]
+    assert cards[0] == cards[1]
+
+
+def test_an_export_replaces_only_an_earlier_one_of_its_model(tscil):
+    tscil("learn", "other", "later.csv", *QUICK)
+    tscil("export", "model", "out")
+    tscil("learn", "model", "later.csv")
+    tscil("export", "model", "out")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        tscil("export", "other", "out")
+    assert len(ModelFolder("out").read()[0].classes) == 5
+    tscil("export", "other", "out", "--overwrite")
+    assert ModelFolder("out").read()[0].classes.tolist() == ["run"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -124,6 +149,7 @@ def test_numbers_and_words_can_label_one_model(tscil):
         ("predict model later.csv --fast", "Unknown argument"),
         ("evaluate model later.csv --confusion=later.csv", "must be a file ending in"),
         ("export model model", "can still learn"),
+        ("export model model --overwrite", "can still learn"),
     ],
 )
 def test_bad_input_ends_with_one_message_and_changes_nothing(tscil, arguments, message):
@@ -138,7 +164,7 @@ def test_bad_input_ends_with_one_message_and_changes_nothing(tscil, arguments, m
     ("damage", "message"),
     [
         (lambda b: b[:-9], "is damaged"),
-        (lambda b: b[:-9] + b"\1" * 9, "checksum of its slot"),
+        (lambda b: b[:50_000] + b"\1" * 9 + b[50_009:], "checksum of its slot"),
         (lambda b: b.replace(b"walk", b"talk"), "checksum of its description"),
         (lambda b: b.replace(b'"format_version":"2"', b'"format_version":"3"'), "Upgrade"),
         (lambda b: safetensors.numpy.save({"weight": np.ones(3)}), "not a model of ours"),
@@ -212,7 +238,6 @@ def test_a_model_checks_its_weights_and_an_export_carries_them(tscil, checkpoint
 def test_a_hub_model_is_held_to_its_commit(tscil, server, checkpoint):
     server.publish("someone/changing", checkpoint("bolt_micro"))
     tscil("learn", "means", "data", "--method=simplecil", "--backbone=someone/changing")
-    with safetensors.safe_open("means/classifier.safetensors", "numpy") as file:
-        commit = json.loads(file.metadata()["record"])["card"]["backbone"]["commit"]
+    commit = ModelFolder("means").read()[0].backbone["commit"]
     origin = IncrementalClassifier.load("means").learner_.model.backbone.origin
     assert origin.source == f"someone/changing@{commit}"

@@ -49,6 +49,8 @@ def test_uwave_is_downloaded_once_and_stacked(archive, monkeypatch):
     assert (dataset.train.x.shape, dataset.test.x.shape) == ((896, 3, 3), (3582, 3, 3))
     assert dataset.test.x[5].tolist() == [[0, 5, 0.5], [1, 5, 0.5], [2, 5, 0.5]]
     assert dataset.train.y[:3].tolist() == [1, 2, 1]
+    (mine := data_folder() / "mine").touch()  # Others who share the folder can read them as well.
+    assert {file.stat().st_mode for file in data_folder().rglob("*.ts")} == {mine.stat().st_mode}
     archive.files.clear()
     monkeypatch.delattr("tscil_jax.datasets.archive.read_recordings")
     assert load_archived("uwave").describe() == dataset.describe()

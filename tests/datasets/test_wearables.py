@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-import logging
+import re
 
 import numpy as np
 import pytest
@@ -143,14 +143,14 @@ def test_a_download_that_is_not_the_archive_is_not_kept(serve, archive, damage):
 
 
 @pytest.mark.parametrize("terminal", ["0", "1"])
-def test_a_download_shows_progress(archive, tmp_path, monkeypatch, caplog, capsys, terminal):
+def test_a_download_shows_progress(archive, tmp_path, monkeypatch, capsys, terminal):
     for name in ("TTY_COMPATIBLE", "TTY_INTERACTIVE"):
         monkeypatch.setenv(name, terminal)
     monkeypatch.setenv("TERM", "xterm")
     archive.files["/big"] = body = bytes(3_000_000)
-    with caplog.at_level(logging.INFO, "tscil_jax"):
-        download(f"{archive.url}/big", hashlib.sha256(body).hexdigest(), tmp_path / "big")
-    assert "/3.0 MB" in capsys.readouterr().err if terminal == "1" else "2 of 3 MB" in caplog.text
+    monkeypatch.setattr("tscil_jax.progress._SECONDS_BETWEEN_LINES", 0)
+    download(f"{archive.url}/big", hashlib.sha256(body).hexdigest(), tmp_path / "big")
+    assert re.search(r"downloading .*100%.* s left", capsys.readouterr().err)
     assert (tmp_path / "big").read_bytes() == body
 
 

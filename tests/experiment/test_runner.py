@@ -122,9 +122,17 @@ def test_a_finished_run_is_returned_untouched(again, workdir, small_run, tmp_pat
 
 
 def test_auto_keeps_the_precision_that_the_run_began_with(again, workdir, monkeypatch):
-    rates = {"float32": 1, "bfloat16": 9}
-    monkeypatch.setattr("tscil_jax.backbones.precision.matrix_rates", lambda: rates)
+    monkeypatch.setattr("tscil_jax.backbones.precision._cpu_has_bfloat16", lambda: True)
     assert again({"precision": "auto"}) == results(workdir)
+
+
+def test_a_run_survives_an_option_that_came_after_it(again, workdir):
+    record = json.loads((workdir / "run.json").read_text())
+    del record["identity"]["options.distill.weight"]
+    (workdir / "run.json").write_text(json.dumps(record))
+    assert again() == results(workdir)
+    with pytest.raises(InputError, match=r"options\.distill\.weight: added"):
+        again({"options.distill.weight": "7"})
 
 
 def test_lost_results_are_rebuilt_from_the_checkpoints(again, workdir, finished):

@@ -1,5 +1,6 @@
 """The convolutional network of the TSCIL benchmark (Qiao et al. 2024), trained from scratch."""
 
+import os
 from typing import Any
 
 import flax.linen as nn
@@ -10,7 +11,7 @@ from jaxtyping import Array, Float
 
 from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.adapter import UNIFORM, drop
-from tscil_jax.backbones.backbone import Encoding, Origin
+from tscil_jax.backbones.backbone import Backbone, Encoding, Origin, load_backbone
 from tscil_jax.backbones.front_end import centre, spans, take_steps
 from tscil_jax.errors import InputError
 
@@ -110,5 +111,10 @@ class Absent(Untrained):
         """Accepts every length."""
 
 
-WEIGHTLESS = frozendict({CNN: Untrained, NONE: Absent})
-"""What stands for each backbone that has no checkpoint, given the number of channels."""
+def open_backbone(
+    source: str | os.PathLike[str], channels: int, precision: str, patching: str = "whole"
+) -> Backbone | Untrained:
+    """Like `load_backbone`, but also takes the two names that stand for no weights."""
+    if source in (CNN, NONE):
+        return Untrained(channels) if source == CNN else Absent(channels)
+    return load_backbone(source, precision, patching)

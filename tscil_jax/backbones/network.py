@@ -1,9 +1,11 @@
 """A front end joined to the encoder, read from a published checkpoint's `config.json`."""
 
+import os
 from typing import Any
 
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float
+lazy from transformers import T5Config
 
 from tscil_jax.backbones import BOLT_TINY
 from tscil_jax.backbones.bolt import BoltFrontEnd
@@ -20,6 +22,16 @@ FLAN_SHAPES = frozendict(
     }
 )
 """MOMENT's three shapes, for copies of its config that only name a `transformer_backbone`."""
+
+_T5_SIZES = frozendict(
+    width="d_model",
+    hidden="d_ff",
+    layers="num_layers",
+    heads="num_heads",
+    head_width="d_kv",
+    buckets="relative_attention_num_buckets",
+    max_distance="relative_attention_max_distance",
+)
 
 
 class Network(nn.Module):
@@ -102,21 +114,17 @@ def _bolt(config: dict[str, Any]) -> Network:
 
 
 def _t5_shape(config: dict[str, Any]) -> T5Shape:
-    # The defaults are those of `transformers.T5Config`, which takes 3 s to import.
-    activation = config.get("feed_forward_proj", "relu")
-    check_choice("feed_forward_proj", activation, ["relu", "gated-gelu"])
-    epsilon = config.get("layer_norm_epsilon", 1e-6)
-    check_number("layer_norm_epsilon", epsilon)
+    # Published configs spell out every setting, and so need not wait for the import.
+    if not config.keys() >= {*_T5_SIZES.values(), "feed_forward_proj", "layer_norm_epsilon"}:
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That it lacks PyTorch.
+        aliases = {T5Config.attribute_map.get(key, key): value for key, value in config.items()}
+        config = T5Config().to_dict() | aliases
+    check_choice("feed_forward_proj", config["feed_forward_proj"], ["relu", "gated-gelu"])
+    check_number("layer_norm_epsilon", config["layer_norm_epsilon"])
     return T5Shape(
-        width=_size(config, "d_model", 512),
-        hidden=_size(config, "d_ff", 2048),
-        layers=_size(config, "num_layers", 6),
-        heads=_size(config, "num_heads", 8),
-        head_width=_size(config, "d_kv", 64),
-        buckets=_size(config, "relative_attention_num_buckets", 32),
-        max_distance=_size(config, "relative_attention_max_distance", 128),
-        gated=activation == "gated-gelu",
-        epsilon=epsilon,
+        **{ours: _size(config, theirs) for ours, theirs in _T5_SIZES.items()},
+        gated=config["feed_forward_proj"] == "gated-gelu",
+        epsilon=config["layer_norm_epsilon"],
     )
 
 
@@ -127,8 +135,8 @@ def _patching(config: dict[str, Any], size: str, stride: str, context: str) -> t
     return patch, -(-_size(config, context) // patch)
 
 
-def _size(config: dict[str, Any], key: str, default: int | None = None) -> int:
-    value: Any = config.get(key, default)
+def _size(config: dict[str, Any], key: str) -> int:
+    value: Any = config.get(key)
     check_count(key, value, most=65_536)
     return value
 

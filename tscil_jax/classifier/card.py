@@ -8,7 +8,7 @@ from jaxtyping import Int
 
 from tscil_jax.classifier.history import Lesson
 from tscil_jax.errors import InputError
-from tscil_jax.recordings.collection import Recordings, Sensor
+from tscil_jax.recordings.collection import ARRAYS, Recordings, Sensor
 from tscil_jax.recordings.description import Taught
 from tscil_jax.recordings.labels import MAX_CLASSES, Labels, is_text
 
@@ -48,6 +48,8 @@ class Card:
     def number(self, batch: Recordings) -> tuple[Labels, Int[np.ndarray, "samples"]]:
         """Returns the classes, the batch's new ones last, and each sample's place among them."""
         known, (distinct, places) = self.classes, np.unique(batch.y, return_inverse=True)
+        if batch.source != ARRAYS and is_text(distinct):
+            known = known.astype(str)  # A file does not say whether its 3 is a number or a word.
         if len(known) and is_text(known) != is_text(distinct):
             raise InputError(
                 f"The labels include {distinct[0].item()!r}, but the known classes are such as "
@@ -60,6 +62,15 @@ class Card:
             raise InputError(
                 f"{batch.source} would bring the classes to {len(classes):,}; the limit is "
                 f"{MAX_CLASSES:,}. Check that its labels name classes, and are not measurements."
+            )
+        if (
+            distinct.dtype.kind == "f"
+            and (distinct % 1).any()
+            and len(distinct) > max(20, len(places) / 2)
+        ):
+            raise InputError(
+                f"Unknown label type: continuous. The labels of {batch.source} are fractions that "
+                "seldom repeat, as measurements are. Give each series the name of a class."
             )
         order = np.argsort(classes)
         return classes, order[np.searchsorted(classes, distinct, sorter=order)][places]

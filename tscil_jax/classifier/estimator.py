@@ -1,5 +1,6 @@
 """A kept model behind scikit-learn's interface."""
 
+import dataclasses
 import os
 import secrets
 import warnings
@@ -12,12 +13,12 @@ from jaxtyping import Float
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, blueprint, storing
+from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, storing
 from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.classifier.learner import Learner
 from tscil_jax.core.stage import Stage
 from tscil_jax.errors import InputError
-from tscil_jax.methods import METHODS, Method, as_method
+from tscil_jax.methods import METHODS, Method, as_method, description
 from tscil_jax.recordings.collection import Recordings, concatenate
 from tscil_jax.recordings.description import Taught
 from tscil_jax.recordings.inputs import as_recordings
@@ -35,21 +36,28 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
     of (channels, time) arrays of any lengths, a list of pandas frames with time down the rows, or
     `Recordings` from a file, which bring their own labels. NaN marks a missing value.
 
-        clf = IncrementalClassifier().fit(X_walk_and_run, y)
-        clf.partial_fit(X_cycle, y_cycle).save("model")
-        IncrementalClassifier.load("model").predict(X_new)
-
     Args:
         method: A method's name, a `Method` or a chain.
         backbone: A hub id, a folder or `cnn`. A method that uses none ignores it.
         options: New values for the method's options, as `{part: {option: value}}`.
         pooling: Over the backbone's channels: `concat` or `mean`.
-        random_state: The seed, or None for any. One seed and the same batches give one model.
+        random_state: The seed, a `RandomState` to draw it from, or None for any. One seed and the
+            same batches give one model.
 
     Attributes:
         classes_: The labels so far, sorted. They name the columns of `predict_proba`.
         n_classes_: How many there are.
         n_channels_: The channels in a series.
+        n_features_in_: The size of `X`'s second axis in the first batch: the channels, or for one
+            channel the steps. Later series may have other lengths.
+
+    Example:
+        >>> import numpy as np
+        >>> phases, steps = np.arange(8)[:, None], np.arange(50)
+        >>> slow, quick = np.sin(phases + steps / 5), np.sin(phases + steps)
+        >>> clf = IncrementalClassifier("analytic_fast").fit(slow, ["slow"] * 8)
+        >>> clf.partial_fit(quick, ["quick"] * 8).predict(-quick[:2]).tolist()
+        ['quick', 'quick']
     """
 
     learner_: Learner
@@ -62,7 +70,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         *,
         options: Mapping[str, Mapping[str, Any]] | None = None,
         pooling: str = "concat",
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.method = method
         self.backbone = backbone
@@ -96,8 +104,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         """Returns each series' probabilities, in the order of `classes_`."""
         check_is_fitted(self)
         batch = as_recordings(X, None, self.learner_.card.taught, labelled=False)
-        probabilities = self.learner_.probabilities(batch)
-        return probabilities[:, np.argsort(self.learner_.card.classes)]
+        return self.learner_.probabilities(batch)
 
     def predict(self, X: Any) -> Labels:
         """Returns each series' most probable label."""
@@ -107,10 +114,8 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Returns the share of series whose label is predicted rightly."""
         check_is_fitted(self)
-        batch = as_recordings(X, y, self.learner_.card.taught)
-        truth = self.learner_.card.number(batch)[1]
-        right = self.learner_.probabilities(batch).argmax(axis=1) == truth
-        return float(np.average(right, weights=sample_weight))
+        marks = self.learner_.mark(as_recordings(X, y, self.learner_.card.taught))
+        return float(np.average(marks.predicted == marks.truth, weights=sample_weight))
 
     def read(self, source: Any, *, labelled: bool = True, **options: Any) -> Recordings:
         """Reads as `read_recordings` does, with this model's channels, rate and windows."""
@@ -127,10 +132,14 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         storing.save(self.learner_, ModelFolder(path), overwrite=overwrite)
 
-    def export(self, path: _Path) -> None:
-        """Stores a copy that only predicts, and needs no network since it holds the backbone."""
+    def export(self, path: _Path, *, overwrite: bool = False) -> None:
+        """Stores a copy that only predicts, and needs no network since it holds the backbone.
+
+        Raises:
+            InputError: If another model's export is there, unless `overwrite`.
+        """
         check_is_fitted(self)
-        storing.export(self.learner_, ModelFolder(path))
+        storing.export(self.learner_, ModelFolder(path), overwrite=overwrite)
 
     @classmethod
     def load(
@@ -145,9 +154,9 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         """
         learner = storing.load(ModelFolder(path), method, backbone)
         card, name = learner.card, learner.card.method["name"]
-        if method is None and not blueprint.own_parts(card.method):
-            as_named = name in METHODS and blueprint.describe(METHODS[name]()) == card.method
-            method = name if as_named else blueprint.build(card.method)
+        if method is None and not description.own_parts(card.method):
+            as_named = name in METHODS and description.describe(METHODS[name]()) == card.method
+            method = name if as_named else description.build(card.method)
         source = learner.model.backbone.origin.source if backbone else card.backbone["source"]
         loaded = cls(method or name, source, pooling=card.pooling, random_state=card.seed)
         return loaded._become(learner)
@@ -158,17 +167,19 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         if learner := state.get("learner_"):
             slots, origin = jax.device_get(learner.state.kept), learner.model.backbone.origin
             folder = None if origin.commit else origin.source
-            state["learner_"] = (learner.card, slots, folder, learner.driver is not None)
+            learns = learner.driver is not None
+            state["learner_"] = (learner.card, slots, folder, learns, learner.with_series)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "learner_" in state:
-            card, slots, folder, learns = state["learner_"]
-            given, own = self._begun_with, blueprint.own_parts(card.method, for_learning=learns)
+            card, slots, folder, learns, with_series = state["learner_"]
+            given, own = self._begun_with, description.own_parts(card.method, for_learning=learns)
             method = as_method(given["method"], given["backbone"]) if own else None
             method = method and method.configure(given["options"] or {})
-            self.learner_ = storing.restore(card, slots, method, folder, for_learning=learns)
+            learner = storing.restore(card, slots, method, folder, for_learning=learns)
+            self.learner_ = dataclasses.replace(learner, with_series=with_series)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -182,6 +193,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
 
         if learner is None:
             seed = secrets.randbits(32) if self.random_state is None else self.random_state
+            seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
             seed = int(seed) if isinstance(seed, np.integer) else seed
             learner = Learner.begin(
                 batch, self.method, self.backbone, self.options, self.pooling, seed
@@ -192,4 +204,5 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         self.learner_, self._begun_with = learner, self.get_params()
         self.classes_ = np.sort(learner.card.classes)
         self.n_classes_, self.n_channels_ = len(self.classes_), learner.card.sensor.channels
+        self.n_features_in_ = self.n_channels_ if self.n_channels_ > 1 else learner.card.length
         return self

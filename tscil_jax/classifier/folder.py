@@ -1,6 +1,6 @@
 """A model's folder, and the one file in it that holds the model.
 
-That file is safetensors. Its metadata has the card, the tree of each slot and checksums, as JSON.
+That file is safetensors. Its array `record` is JSON: the card, each slot's tree and checksums.
 It is replaced in one step, so a reader, a kill or a full disk meets the old model or the new one.
 """
 
@@ -21,10 +21,19 @@ from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.history import learned
 from tscil_jax.core.digests import Code, merged
 from tscil_jax.errors import InputError, as_text
-from tscil_jax.storage import checksum, pack, read_record, replacing, unpack, write_record
+from tscil_jax.storage import (
+    check_version,
+    checksum,
+    pack,
+    read_record,
+    replacing,
+    unpack,
+    write_record,
+)
 
 FORMAT_VERSION = 2
-"""Version 1 lacks the card's description, and opens with None for it."""
+"""Version 1 has its record in the metadata, which safetensors limits to 100 MB. Its card has no
+description, and opens with None for it."""
 
 
 class ConflictError(InputError):
@@ -47,14 +56,11 @@ class ModelFolder:
         try:
             with safetensors.safe_open(self.file, "numpy") as file:
                 metadata = file.metadata()
-                if int(metadata["format_version"]) > FORMAT_VERSION:
-                    raise InputError(
-                        f"{self.file} has format version {metadata['format_version']}, but this "
-                        f"release reads up to {FORMAT_VERSION}. Upgrade tscil_jax."
-                    )
-                if metadata["checksum"] != str(checksum({}, metadata["record"])):
+                check_version(int(metadata["format_version"]), FORMAT_VERSION, self.file)
+                text = metadata.get("record") or file.get_tensor("record").tobytes().decode()
+                if metadata["checksum"] != str(checksum({}, text)):
                     raise ValueError("the checksum of its description does not match")
-                record, kept = json.loads(metadata["record"]), {}
+                record, kept = json.loads(text), {}
                 for name, slot in record["slots"].items():
                     if slots is None or name in slots:
                         arrays = {n: file.get_tensor(f"{name}/{n}") for n in slot["arrays"]}
@@ -103,7 +109,7 @@ class ModelFolder:
         Args:
             card: The new one's description.
             slots: Its NumPy arrays.
-            overwrite: Whether to replace whatever model is there.
+            overwrite: Whether to replace whatever is there. An export only ever replaces another.
             weights: Files of a backbone, to copy into the folder.
         """
         self.check_writable()
@@ -118,22 +124,17 @@ class ModelFolder:
             }
             tensors |= {f"{name}/{n}": np.asarray(a, order="C") for n, a in arrays.items()}
         text = json.dumps(record)
-        metadata = {
-            "format_version": FORMAT_VERSION,
-            "record": text,
-            "checksum": checksum({}, text),
-        }
+        tensors["record"] = np.frombuffer(text.encode(), np.uint8)
+        metadata = {"format_version": str(FORMAT_VERSION), "checksum": str(checksum({}, text))}
         with self._alone():
-            if self.file.exists() and not overwrite:
-                self._check_nothing_is_lost(card)
+            if self.file.exists() and (card.exported or not overwrite):
+                self._check_nothing_is_lost(card, overwrite)
             for source in weights:
                 with replacing(self.backbone / source.name) as partial:
                     shutil.copyfile(source, partial)
             with replacing(self.file) as partial:
                 # Written by Python, which reports a full disk as an OSError.
-                partial.write_bytes(
-                    safetensors.numpy.save(tensors, {k: str(v) for k, v in metadata.items()})
-                )
+                partial.write_bytes(safetensors.numpy.save(tensors, metadata))
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
@@ -143,12 +144,18 @@ class ModelFolder:
                 left_by_a_kill.unlink()
             yield
 
-    def _check_nothing_is_lost(self, card: Card) -> None:
+    def _check_nothing_is_lost(self, card: Card, overwrite: bool) -> None:
         stored = self.read(slots=())[0]
         if card.exported and not stored.exported:
             raise InputError(f"{self.path} holds a model that can still learn. Export elsewhere.")
-        if not card.exported and not learned(stored.history) <= learned(card.history):
-            raise ConflictError(
-                f"The model in {self.path} has learned series that this one has not. Load it and "
-                "add to it, save elsewhere, or pass overwrite=True to discard it."
+        if overwrite or learned(stored.history) <= learned(card.history):
+            return
+        if card.exported:
+            raise InputError(
+                f"{self.path} holds an export that knows series which this model does not. Export "
+                "elsewhere, or replace it with --overwrite, or overwrite=True in Python."
             )
+        raise ConflictError(
+            f"The model in {self.path} has learned series that this one has not. Load it and add "
+            "to it, save elsewhere, or pass overwrite=True to discard it."
+        )

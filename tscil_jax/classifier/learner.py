@@ -5,25 +5,25 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from tscil_jax.backbones import NONE
-from tscil_jax.backbones.backbone import Backbone, load_backbone
-from tscil_jax.backbones.cnn import WEIGHTLESS, Untrained
+from tscil_jax.backbones import CNN, NONE
+from tscil_jax.backbones.backbone import Backbone
+from tscil_jax.backbones.cnn import Untrained, open_backbone
 from tscil_jax.backbones.source import BackboneError
-from tscil_jax.classifier import blueprint, history
+from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, history
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.lengths import by_length, padded_length
 from tscil_jax.classifier.predicting import Predictor
 from tscil_jax.compute import devices
 from tscil_jax.core.driver import Driver
 from tscil_jax.core.model import Model
-from tscil_jax.core.state import Snapshot, State, Task
+from tscil_jax.core.state import Snapshot, State, Task, holds_series
 from tscil_jax.errors import InputError, NonFiniteError, as_text, check_count
-from tscil_jax.methods import as_method
+from tscil_jax.methods import as_method, description
 from tscil_jax.recordings.collection import (
     RATE_TOLERANCE,
     Recordings,
@@ -33,6 +33,7 @@ from tscil_jax.recordings.collection import (
     trimmed,
 )
 from tscil_jax.recordings.description import with_options
+from tscil_jax.recordings.labels import Labels
 
 type OnShare = Callable[[float], None]
 """Is told how much of a job is done, from 0 to 1."""
@@ -40,19 +41,39 @@ type OnShare = Callable[[float], None]
 _ROWS_PER_TASK = 2048
 
 
-def open_backbone(source: str | os.PathLike[str], channels: int) -> Backbone | Untrained:
+def open_weights(source: str | os.PathLike[str], channels: int) -> Backbone | Untrained:
     """Loads weights in float32, in which a series' features do not depend on its batch."""
-    if source in WEIGHTLESS:
-        return WEIGHTLESS[str(source)](channels)
+    folder = Path(source).expanduser()
+    local = source not in ("", CNN, NONE) and folder.is_dir()
     try:
-        folder = Path(source).expanduser()
-        return load_backbone(folder.resolve() if source and folder.is_dir() else source, "float32")
+        return open_backbone(folder.resolve() if local else source, channels, "float32")
     except BackboneError as error:
         raise InputError(
             f"Cannot load the backbone {error.source}: {error.cause}\n"
             "Give --backbone, or backbone= in Python, a folder that holds its config.json and "
             "model.safetensors. A new model with the method analytic_fast needs none."
         ) from error
+
+
+class Marks(NamedTuple):
+    """How a model did on labelled series.
+
+    Attributes:
+        classes: The model's in order of arrival, and then those that only the series have.
+        truth: Each series' place among them.
+        predicted: That of the class which it was taken for.
+    """
+
+    classes: Labels
+    truth: Int[np.ndarray, "samples"]
+    predicted: Int[np.ndarray, "samples"]
+
+    @property
+    def confusion(self) -> Int[np.ndarray, "classes classes"]:
+        """The series, counted by true and then by predicted class."""
+        counts = np.zeros((len(self.classes),) * 2, int)
+        np.add.at(counts, (self.truth, self.predicted), 1)
+        return counts
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,19 +85,21 @@ class Learner:
         model: The frozen weights and the method's two functions.
         state: What it has learned, perhaps with stages still deferred. None before the first batch.
         driver: What runs its chain, or None if it can only predict.
+        with_series: The slots in which a copy of a learned series was found.
     """
 
     card: Card
     model: Model
     state: State | None
     driver: Driver | None
+    with_series: frozenset[str] = frozenset()
 
     @classmethod
     def begin(
         cls,
         first: Recordings,
-        method: Any,
-        backbone: str | os.PathLike[str],
+        method: Any = DEFAULT_METHOD,
+        backbone: str | os.PathLike[str] = DEFAULT_BACKBONE,
         options: Any = None,
         pooling: str = "concat",
         seed: int = 0,
@@ -85,10 +108,10 @@ class Learner:
         check_count("The seed", seed, least=0, most=2**32 - 1)
         source = as_text("backbone", backbone)
         method = as_method(method, source).configure(options or {})
-        described = blueprint.describe(method)
-        method = method if blueprint.own_parts(described) else blueprint.build(described)
+        described = description.describe(method)
+        method = method if description.own_parts(described) else description.build(described)
         source = source if method.features.uses_backbone else NONE
-        driver = method.driver(open_backbone(source, first.sensor.channels), pooling)
+        driver = method.driver(open_weights(source, first.sensor.channels), pooling)
         origin = driver.model.backbone.origin
         length = first.sensor.window or max(trimmed(one).shape[1] for one in first.series)
         card = Card(
@@ -132,21 +155,22 @@ class Learner:
                 self._check_classes(batch, y[new])
                 lessons.append(history.lesson(batch.source, hashes[new], y[new]))
                 known |= history.learned(lessons[-1:])
-                description = card.description
-                if description == {} and batch.description and batch.description.columns:
-                    description = batch.description.to_json()
+                reading = card.description
+                if reading == {} and batch.description and batch.description.columns:
+                    reading = batch.description.to_json()
                 card = dataclasses.replace(
                     card,
                     classes=classes,
                     sensor=card.sensor.completed_by(batch.sensor),
                     columns=with_options(card.columns, batch.options),
-                    description=description,
+                    description=reading,
                 )
                 series += [own[row] for row in new]
                 numbers.append(y[new])
         if not series:
             return self
         state, done, number = self.state or self.driver.init(card.seed), 0, card.tasks
+        with_series = self.with_series
         for task in self._tasks(series, np.concatenate(numbers), len(card.classes)):
             work = np.array(
                 [s.steps(task) * s.batch_size * s.passes + 1 for s in self.driver.stages]
@@ -157,21 +181,28 @@ class Learner:
                 ) / work.sum()
                 on_share((done + share * task.size) / len(series))
                 state = at.state
+            with_series |= {name for name, slot in state.kept.items() if holds_series(slot, task.x)}
             done, number = done + int(task.size), number + 1
         card = dataclasses.replace(card, tasks=number, history=tuple(lessons))
-        return dataclasses.replace(self, card=card, state=state)
+        return dataclasses.replace(self, card=card, state=state, with_series=with_series)
 
     def probabilities(
         self, recordings: Recordings, on_share: OnShare = lambda share: None
     ) -> Float[np.ndarray, "samples classes"]:
-        """Returns each series' probabilities, over the classes in order of arrival."""
+        """Returns each series' probabilities, with a column for each class in sorted order."""
         result = self._predictor(self._series_of(recordings, self.card.sensor), on_share)
         if (broken := np.isnan(result).any(axis=1)).any():
             name = recordings.ids[int(broken.argmax())]
             raise NonFiniteError(
                 f"{recordings.source}: the scores of series {name} are not finite."
             )
-        return result
+        return result[:, self.card.classes.argsort()]
+
+    def mark(self, batch: Recordings, on_share: OnShare = lambda share: None) -> Marks:
+        """Predicts labelled series. One of a class that the model lacks counts as wrong."""
+        classes, truth = self.card.number(batch)
+        best = self.probabilities(batch, on_share).argmax(axis=1)
+        return Marks(classes, truth, self.card.classes.argsort()[best])
 
     def count_learned(self, recordings: Recordings) -> int:
         """Returns how many of the labelled series it can tell that it has learned."""

@@ -2,20 +2,20 @@
 
 import dataclasses
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 
 from tscil_jax.backbones import CNN, NONE
 from tscil_jax.backbones.source import CONFIG, WEIGHTS, locate
-from tscil_jax.classifier import blueprint
 from tscil_jax.classifier.card import Card
 from tscil_jax.classifier.folder import ModelFolder
-from tscil_jax.classifier.learner import Learner, open_backbone
+from tscil_jax.classifier.learner import Learner, open_weights
 from tscil_jax.core.model import Model
 from tscil_jax.core.state import State
 from tscil_jax.errors import InputError
-from tscil_jax.methods import as_method
+from tscil_jax.methods import as_method, description
 
 _FOR_PREDICTION = ("params", "head")
 
@@ -39,7 +39,7 @@ def save(learner: Learner, folder: ModelFolder, *, overwrite: bool = False) -> N
         return
     check_storable(learner)
     folder.check_writable()
-    folder.write(learner.card, jax.device_get(learner.ready.kept), overwrite=overwrite)
+    folder.write(learner.card, _slots(learner, learner.ready.kept), overwrite=overwrite)
 
 
 def export(learner: Learner, folder: ModelFolder, *, overwrite: bool = False) -> None:
@@ -48,9 +48,19 @@ def export(learner: Learner, folder: ModelFolder, *, overwrite: bool = False) ->
     if origin.source not in (CNN, NONE):
         home = locate(_pinned(origin._asdict())).folder
         weights = [home / CONFIG, home / WEIGHTS]
-    slots = jax.device_get({slot: learner.ready.kept[slot] for slot in _FOR_PREDICTION})
+    slots = _slots(learner, _FOR_PREDICTION)
     card = dataclasses.replace(learner.card, exported=True)
     folder.write(card, slots, overwrite=overwrite, weights=weights)
+
+
+def _slots(learner: Learner, names: Iterable[str]) -> dict[str, Any]:
+    """Returns slots for storing. A user's stage may keep series without declaring that."""
+    if found := sorted(learner.with_series.intersection(names)):
+        raise InputError(
+            f"{learner.card.method['name']} keeps some of your series, in its slot {found[0]}, and "
+            "a stored model holds none. Have its stage write them to `scratch`."
+        )
+    return jax.device_get({name: learner.ready.kept[name] for name in names})
 
 
 def load(
@@ -80,15 +90,15 @@ def restore(
     """Binds a card and its slots to their method and weights."""
     if method is not None:
         method = as_method(method, card.backbone["source"])
-        card = dataclasses.replace(card, method=blueprint.check_same(card.method, method))
-    elif own := blueprint.own_parts(card.method, for_learning=for_learning):
+        card = dataclasses.replace(card, method=description.check_same(card.method, method))
+    elif own := description.own_parts(card.method, for_learning=for_learning):
         raise InputError(
             f"The model's method has code of your own, {own[0]}, which is never stored. Open it in "
             "Python, with IncrementalClassifier.load(path, method=your_method)."
         )
     weightless = card.backbone["source"] in (CNN, NONE)
     source = _pinned(card.backbone) if backbone is None or weightless else backbone
-    weights = open_backbone(source, card.sensor.channels)
+    weights = open_weights(source, card.sensor.channels)
     if weights.origin.digest != card.backbone["digest"]:
         raise InputError(
             f"The backbone {source} has other weights than those the model learned on, which came "
@@ -98,10 +108,10 @@ def restore(
     if not card.backbone["commit"]:
         card = dataclasses.replace(card, backbone=weights.origin._asdict())
     if for_learning:
-        driver = (method or blueprint.build(card.method)).driver(weights, card.pooling)
+        driver = (method or description.build(card.method)).driver(weights, card.pooling)
         return Learner(card, driver.model, State(slots), driver)
     features, logits = (
-        (method.features, method.logits) if method else blueprint.build_scoring(card.method)
+        (method.features, method.logits) if method else description.build_scoring(card.method)
     )
     return Learner(card, Model(weights, features, logits, card.pooling), State(slots), None)
 

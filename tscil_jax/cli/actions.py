@@ -1,8 +1,7 @@
-"""What `tscil learn`, `predict`, `evaluate` and `export` do."""
+"""What `tscil learn`, `predict`, `evaluate` and `export` print."""
 
 import argparse
 import contextlib
-import dataclasses
 import itertools
 import logging
 import sys
@@ -12,20 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from tscil_jax.classifier import DEFAULT_BACKBONE, DEFAULT_METHOD, blueprint, storing
-from tscil_jax.classifier.card import Card
-from tscil_jax.classifier.folder import ConflictError, ModelFolder
+from tscil_jax.classifier import storing
+from tscil_jax.classifier.folder import ModelFolder
 from tscil_jax.classifier.learner import Learner, OnShare
+from tscil_jax.classifier.teaching import teach
 from tscil_jax.cli.reading import check_picture, reading_of
 from tscil_jax.errors import InputError
 from tscil_jax.progress import Progress
 from tscil_jax.recordings.collection import Recordings, concatenate
-from tscil_jax.recordings.description import Taught
-from tscil_jax.recordings.labels import Labels, is_text, plain
+from tscil_jax.recordings.labels import Labels, plain
 from tscil_jax.recordings.reader import read
-from tscil_jax.recordings.sources import SUFFIXES
 from tscil_jax.reports.spreadsheet import write_csv
-from tscil_jax.text import print_rows, printable
+from tscil_jax.text import listed, print_rows, printable
 lazy from tscil_jax.experiment.config import parse_value
 lazy from tscil_jax.reports import canvas
 
@@ -33,86 +30,24 @@ _log = logging.getLogger(__name__)
 
 
 def learn(arguments: argparse.Namespace) -> None:
-    """Adds files to a model. If another process saves first, they are added to what it saved."""
+    """Adds files to a model, and says what was new."""
     folder = ModelFolder(arguments.model)
-    folder.check_writable()
-    others = [] if folder.path in (f.parent for f in arguments.files) else folder.path.glob("*")
-    if not folder.file.exists() and any(
-        p.suffix.lower() in {*SUFFIXES} - {".json", ".log", ".zip"} for p in (folder.path, *others)
-    ):
-        raise InputError(
-            f"{folder.path} looks like your recordings. Name the model's own folder first, as in "
-            f"tscil learn model {folder.path}."
-        )
-    while True:
-        try:
-            _learn_once(folder, arguments)
-            return
-        except ConflictError:
-            _log.info("Another process has changed the model. Learning again, on top of that.")
-
-
-def _learn_once(folder: ModelFolder, arguments: argparse.Namespace) -> None:
-    old = storing.load(folder, backbone=arguments.backbone) if folder.file.exists() else None
-    if old:
-        _check_settings(old.card, arguments)
-    batches = _read(arguments, old.card if old else None)
-    if old is None:
-        old = Learner.begin(
-            batches[0],
-            arguments.method or DEFAULT_METHOD,
-            arguments.backbone or DEFAULT_BACKBONE,
-            _options(arguments.option or ()),
-            arguments.pooling or "concat",
-            arguments.seed or 0,
-        )
-    storing.check_storable(old)
-
-    def on_repeat(batch: Recordings, count: int) -> None:
-        share = "all" if count == len(batch) else f"{count:,}"
-        _log.warning(
-            "%s: %s of its series were learned before, and are left out.", batch.source, share
-        )
-
+    given = {name: getattr(arguments, name) for name in ("method", "backbone", "pooling", "seed")}
+    settings = {name: value for name, value in given.items() if value is not None}
+    settings["options"] = _options(arguments.option or ())
     with _progress("learning") as on_share:
-        new = _with_kind_of(old, batches[0]).learn(batches, on_repeat, on_share)
-    if new.card.history == old.card.history:
+        old, new = teach(folder, arguments.files, reading_of(arguments), settings, on_share)
+    if new is old:
         print(f"Nothing new. {folder.path} is unchanged.")
         return
-    storing.save(new, folder)
-    count = sum(sum(lesson.counts) for lesson in new.card.history[len(old.card.history) :])
-    added = ", ".join(map(str, new.card.classes[len(old.card.classes) :]))
+    count = sum(sum(lesson.counts) for lesson in new.history[len(old.history) :])
+    added = printable(listed(new.classes[len(old.classes) :])) or "none"
     print(
-        f"Learned {count:,} series. New classes: {printable(added) or 'none'}. {folder.path} knows "
-        f"{len(new.card.classes)}."
+        f"Learned {count:,} series. New classes: {added}. {folder.path} knows {len(new.classes)}."
     )
 
 
-def _check_settings(card: Card, arguments: argparse.Namespace) -> None:
-    """Refuses a setting for a new model, unless it is the one that this model has."""
-    if card.exported:
-        raise InputError(f"{arguments.model} is an export, which only predicts. Use its original.")
-    method = blueprint.build(card.method)
-    options = blueprint.describe(method.configure(_options(arguments.option or ())))
-    if options != blueprint.describe(method):
-        raise InputError("The model has other options. Leave --option out, or start a new model.")
-    for name, own in (("method", method.name), ("pooling", card.pooling), ("seed", card.seed)):
-        if getattr(arguments, name) not in (None, own):
-            raise InputError(
-                f"The model's {name} is {own}. Leave --{name} out, or start a new one."
-            )
-    if arguments.window and not card.sensor.window:
-        raise InputError("The model takes whole series. Leave --window out, or start a new one.")
-    if reading_of(arguments).steps("stride", card.sensor.rate, "The model") not in (
-        None,
-        card.sensor.stride,
-    ):
-        raise InputError("The model learns with another stride. Leave --stride out.")
-
-
 def _options(given: Sequence[str]) -> dict[str, dict[str, Any]]:
-    if not given:
-        return {}
     options: dict[str, dict[str, Any]] = {}
     for text in given:
         key, _, value = text.partition("=")
@@ -128,12 +63,10 @@ def _options(given: Sequence[str]) -> dict[str, dict[str, Any]]:
 def predict(arguments: argparse.Namespace) -> None:
     """Writes a row for each series to standard output."""
     learner = _predictor(arguments)
-    card = learner.card
-    batch = concatenate(_read(arguments, card, labelled=False))
+    batch = concatenate(_read(arguments, learner, labelled=False))
     with _progress("predicting") as on_share:
         probabilities = learner.probabilities(batch, on_share)
-    order = card.classes.argsort()
-    labels, probabilities = [*map(plain, card.classes[order])], probabilities[:, order]
+    labels = [*map(plain, np.sort(learner.card.classes))]
     spans: Any = batch.spans or itertools.repeat((), len(batch))
     shown = len(labels) * arguments.probabilities
     header = ["id", *["start", "end"] * bool(batch.spans), "label", "confidence"]
@@ -156,31 +89,22 @@ def evaluate(arguments: argparse.Namespace) -> None:
     """Prints each class's accuracy, and draws the confusion matrix if asked."""
     picture = check_picture("--confusion", arguments.confusion)
     learner = _predictor(arguments)
-    batches = _read(arguments, learner.card)
-    learner = _with_kind_of(learner, batches[0])
-    card, known = learner.card, len(learner.card.classes)
-    truths = []
+    card, batches = learner.card, _read(arguments, learner)
     for batch in batches:
-        classes, y = card.number(batch)
-        card = dataclasses.replace(card, classes=classes)
-        truths.append(y)
         if count := learner.count_learned(batch):
             _log.warning("%s: the model has learned %d of these series.", batch.source, count)
-    counts, y = np.zeros((len(card.classes),) * 2, int), np.concatenate(truths)
-    whole = concatenate(batches)
     with _progress("predicting") as on_share:
-        predicted = learner.probabilities(whole, on_share).argmax(axis=1)
-    np.add.at(counts, (y, predicted), 1)
-    order = card.classes.argsort()
-    counts, names = counts[np.ix_(order, order)], card.classes[order]
+        marks = learner.mark(whole := concatenate(batches), on_share)
+    order = marks.classes.argsort()
+    counts, names = marks.confusion[np.ix_(order, order)], marks.classes[order]
     if picture:
         files = ", ".join(Path(batch.source).name for batch in batches[:5])
         caption = f"{card.method['name']}, backbone {card.backbone['source']}, seed {card.seed}"
         title = f"Confusion (% of each class) on {files}" + ", ..." * (len(batches) > 5)
         canvas.save(canvas.confusion_matrix(counts, list(names), title, caption), picture)
-    _print_accuracy(counts, names, order >= known)
+    _print_accuracy(counts, names, order >= len(card.classes))
     if whole.groups is not None:
-        _print_groups(whole.groups, predicted == y)
+        _print_groups(whole.groups, marks.predicted == marks.truth)
 
 
 def _print_groups(groups: np.ndarray, right: np.ndarray) -> None:
@@ -211,7 +135,7 @@ def _print_accuracy(counts: np.ndarray, names: Labels, unknown: np.ndarray) -> N
 
 def export(arguments: argparse.Namespace) -> None:
     """Writes the copy."""
-    storing.export(_predictor(arguments), ModelFolder(arguments.out))
+    storing.export(_predictor(arguments), ModelFolder(arguments.out), overwrite=arguments.overwrite)
     print(f"Exported to {arguments.out}")
 
 
@@ -220,20 +144,9 @@ def _predictor(arguments: argparse.Namespace) -> Learner:
 
 
 def _read(
-    arguments: argparse.Namespace, card: Card | None, labelled: bool = True
+    arguments: argparse.Namespace, learner: Learner, labelled: bool = True
 ) -> list[Recordings]:
-    taught = card.taught if card else Taught()
-    return read(arguments.files, reading_of(arguments), taught, labelled=labelled)
-
-
-def _with_kind_of(learner: Learner, batch: Recordings) -> Learner:
-    """Turns classes that are numbers into text, once a file brings a word."""
-    card = learner.card
-    if not is_text(batch.y):
-        return learner
-    return dataclasses.replace(
-        learner, card=dataclasses.replace(card, classes=card.classes.astype(str))
-    )
+    return read(arguments.files, reading_of(arguments), learner.card.taught, labelled=labelled)
 
 
 @contextlib.contextmanager

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tscil_jax.cli.absl_flags import apply_flags
 from tscil_jax.errors import InputError
 lazy from tscil_jax.backbones.source import BackboneError
 lazy from tscil_jax.compute.hosts import join_hosts
 lazy from tscil_jax.experiment.cells import plan
-lazy from tscil_jax.experiment.config import default_workdir, load_config
+lazy from tscil_jax.experiment.config import default_config, default_workdir, leaves, load_config
 lazy from tscil_jax.experiment.runner import run
 lazy from tscil_jax.experiment.settings import config_grid, resolve_method
 lazy from tscil_jax.experiment.sweeps import sweep
@@ -23,13 +24,14 @@ lazy from tscil_jax.reports.tables import make_tables
 lazy from tscil_jax.results.workdir import Workdir
 lazy from tscil_jax.text import spell
 
-_PREFIX = "--config."
+_PREFIX, _NEGATED = "--config.", "--noconfig."
 _OVERRIDES = """\
 overrides:
   --config.KEY=VALUE sets a key of the config, for example
 
   --config.backbone=amazon/chronos-bolt-tiny    a hub id, a folder or cnn
-  --config.method=ssiat                         ptms_tscil, joint, finetune, lwf, dt2w, aser, clops,
+  --config.method=analytic                      the most accurate; or analytic_fast, ptms_tscil,
+                                                ptms_plus, joint, finetune, lwf, dt2w, aser, clops,
                                                 slca, simplecil, adam_ssf, adam_adapter, ssiat, or
                                                 an ablation such as ptms_base
   --config.seeds=0,1,2
@@ -42,8 +44,11 @@ overrides:
   --config.data.split=subject                   test on people who were not trained on
   --config.options.distill.weight=1             any option that --show lists
   --config.grid.distill.weight=0.1,1            tune an option on validation data
-  --config.tune=true                            tune over the method's standard grid
+  --config.tune                                 tune over the method's standard grid
   --config.sweep.method=simplecil,ssiat         run each value of any key, and compare them
+
+absl's flags work too, such as --flagfile, --verbosity and --log_dir, and JAX's, such as
+--jax_platforms=cpu.
 
 configs:
   quickstart, custom, uwave, uci_har, pamap2, dsa and wisdm are single runs. The sweeps table4,
@@ -63,7 +68,9 @@ def add_commands(commands: Any, program: str) -> None:
 def execute(arguments: argparse.Namespace, rest: Sequence[str], program: str) -> None:
     """Runs the one that was chosen. `rest` holds the config's overrides."""
     if arguments.command == "run":
-        _run(arguments, _overrides(rest), program)
+        overrides, others = _overrides(rest)
+        apply_flags(others)
+        _run(arguments, overrides, program)
     else:
         _report(arguments.workdirs, arguments.out, arguments.format)
 
@@ -78,7 +85,7 @@ def _add_run(commands: Any, program: str) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     ).add_argument
-    add("--config", required=True, help="one of the configs below, or a Python config file")
+    add("--config", required=True, help="one of the configs below, or a Python FILE[:ARGUMENT]")
     add("--workdir", help="by default under runs/, named after config and overrides")
     add("--fresh", action="store_true", help="delete the workdir's run and start over")
     add("--show", action="store_true", help="print the stages, or a sweep's cells, and stop")
@@ -111,19 +118,31 @@ def _add_report(commands: Any) -> None:
     )
 
 
-def _overrides(arguments: Sequence[str]) -> dict[str, str]:
-    overrides, remaining = {}, iter(arguments)
-    for argument in remaining:
-        if not argument.startswith(_PREFIX):
-            raise InputError(
-                f"Unknown argument {argument!r}. Set a config key with {_PREFIX}KEY=VALUE; --help "
-                "lists the rest."
-            )
-        key, equals, value = argument.removeprefix(_PREFIX).partition("=")
-        overrides[key] = value if equals else next(remaining, "--")
-        if not equals and overrides[key].startswith("--"):
-            raise InputError(f"{argument} needs a value, as in {argument}=VALUE.")
-    return overrides
+def _overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Returns the config's overrides, and the arguments that are none."""
+    overrides, others, remaining = {}, [], [*arguments]
+    while remaining:
+        flag, equals, value = (argument := remaining.pop(0)).partition("=")
+        if not flag.startswith((_PREFIX, _NEGATED)):
+            others.append(argument)
+            continue
+        key = flag.partition(".")[2]
+        if flag.startswith(_NEGATED):
+            if equals:
+                raise InputError(f"{flag} takes no value.")
+            value = "false"
+        elif not equals and remaining and not remaining[0].startswith("--"):
+            value = remaining.pop(0)
+        elif not equals:
+            # Whether an option is a flag is for its part to say.
+            if (
+                not key.startswith("options.")
+                and dict(leaves(default_config())).get(key) is not False
+            ):
+                raise InputError(f"{flag} needs a value, as in {flag}=VALUE.")
+            value = "true"
+        overrides[key] = value
+    return overrides, others
 
 
 def _run(arguments: argparse.Namespace, overrides: Mapping[str, str], program: str) -> None:
@@ -167,7 +186,7 @@ def _sweep(config: Any, arguments: argparse.Namespace, name: str) -> None:
         print(*(f"{cell.index:4d}  {cell.label}" for cell in plan(config)), sep="\n")
         return
     # Cells are named after their own configs, so overrides need no other workdir.
-    workdir = Path(arguments.workdir or Path("runs", Path(arguments.config).stem))
+    workdir = Path(arguments.workdir or default_workdir(arguments.config, {}))
     outcomes = sweep(
         config, workdir, index=arguments.index, jobs=arguments.jobs, fresh=arguments.fresh
     )

@@ -90,12 +90,14 @@ def add_commands(commands: Any) -> None:
     add("--confusion", type=Path, metavar="PICTURE", help="draw the matrix, as .png, .pdf or .svg")
 
     command("info", "show what a model takes, and what it learned when", "", "model")
-    command(
+    add = command(
         "export",
         "write a copy of a model that only predicts",
         "It holds the backbone's weights, so it needs no network, and leaves out the rest.",
         "model deploy",
-    ).add_argument("out", metavar="OUT_DIR", type=Path, help="the copy's folder")
+    ).add_argument
+    add("out", metavar="OUT_DIR", type=Path, help="the copy's folder")
+    add("--overwrite", action="store_true", help="replace another model's export there")
 
 
 def execute(arguments: argparse.Namespace) -> None:

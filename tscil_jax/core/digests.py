@@ -9,6 +9,7 @@ from typing import NamedTuple
 type Code = dict[str, dict[str, str]]
 """Digests, by the tag of the Python that took them and then by the name of the part."""
 
+CODE_OF = "code of "
 ANY_PYTHON = "any"
 """The tag for a part made of our code alone, whose digest is the same under every Python."""
 

@@ -29,6 +29,15 @@ class Driver:
         model: The frozen weights and the method's functions.
         seconds_per_call: How long a call may last, and so the longest wait for a snapshot. A call
             also ends with its epoch, if the stage has something to do there.
+
+    Example:
+        >>> import numpy as np
+        >>> from tscil_jax import Task, methods
+        >>> x = np.random.default_rng(0).normal(size=(8, 1, 64)).astype(np.float32)
+        >>> task = Task.create(x, np.arange(8) % 2, number=0, old_classes=0)
+        >>> driver = methods.analytic_fast().driver()
+        >>> sorted(driver.learn(driver.init(seed=0), task, seed=0).kept)
+        ['block_weights', 'head', 'params', 'sums']
     """
 
     def __init__(

@@ -42,13 +42,14 @@ class Part:
     @property
     def options(self) -> dict[str, Any]:
         """The factory's arguments that default to a number, a flag or a word."""
-        if self.recipe is None:
-            return {}
-        parameters = _signature(self.recipe.factory).parameters
+        return {name: self.recipe.arguments[name] for name in self.defaults} if self.recipe else {}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """What its options are unless someone sets them."""
+        parameters = _signature(self.recipe.factory).parameters if self.recipe else {}
         return {
-            name: value
-            for name, value in self.recipe.arguments.items()
-            if isinstance(parameters[name].default, int | float | str)
+            k: p.default for k, p in parameters.items() if isinstance(p.default, int | float | str)
         }
 
     @property
@@ -178,6 +179,16 @@ def configurable[**Arguments, Built: Part](
     """Makes a factory's arguments into options of the part it returns.
 
     They are then printed, saved with results and set by `--config.options.PART.OPTION=VALUE`.
+
+    Example:
+        >>> from tscil_jax import stages
+        >>> @configurable
+        ... def scale_head(by=2.0):
+        ...     def scale(context, key):
+        ...         return {"head": by * context["head"]}
+        ...     return stages.one_shot("scale_head", scale, reads=("head",), writes=("head",))
+        >>> scale_head().configure({"scale_head": {"by": 3.0}})
+        scale_head(by=3.0)
     """
 
     @functools.wraps(factory)

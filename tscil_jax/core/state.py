@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -169,3 +170,15 @@ class Context(struct.PyTreeNode):
                 "List it in `reads`, or in `later_reads` and ask only if not `task.first`."
             )
         return self.slots[slot]
+
+
+def holds_series(slots: PyTree, x: Float[np.ndarray, "samples channels time"]) -> bool:
+    """Says whether some array in `slots` is made of series, one of which is a copy from `x`."""
+    stored = {
+        series.tobytes()
+        for leaf in jax.tree.leaves(slots)
+        if np.shape(leaf)[-2:] == x.shape[1:]
+        for series in np.asarray(leaf, np.float32).reshape(-1, *x.shape[1:])
+        if series.any()
+    }
+    return bool(stored) and any(series.tobytes() in stored for series in x)

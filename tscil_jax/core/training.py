@@ -119,6 +119,19 @@ def train(
         optimiser: Any Optax transformation. It gets `step` and `steps` as extra arguments.
         epochs: Passes over the rows.
         batch_size: Rows per step.
+
+    Example:
+        >>> import optax
+        >>> from tscil_jax import stages
+        >>> probe = stages.train(
+        ...     "probe",
+        ...     stages.cross_entropy(),
+        ...     feed=stages.cached_features,
+        ...     trains=("head",),
+        ...     optimiser=optax.adam(0.01),
+        ... )
+        >>> probe.reads
+        ('features', 'head')
     """
     check_losses(losses)
     optimiser = optax.with_extra_args_support(optimiser)

@@ -1,16 +1,16 @@
 """Downloads a file whole and checked, or not at all."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rich import progress
-from rich.console import Console
-lazy import pooch
 lazy import requests
 
+from tscil_jax.progress import Progress
+from tscil_jax.storage import replacing
 from tscil_jax.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -48,21 +48,30 @@ def download(url: str, checksum: str, target: Path) -> None:
     """
 
     def transfer() -> None:
-        with _Bar() as bar:
-            downloader = pooch.HTTPDownloader(bar, _CHUNK_BYTES, headers=_HEADERS)
-            pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
+        with (
+            requests.get(url, headers=_HEADERS, timeout=30, stream=True) as response,
+            Progress(1, 0, None, "downloading", staged=False) as progress,
+            replacing(target) as partial,
+        ):
+            response.raise_for_status()
+            # A server need not say how long the file is.
+            size = int(response.headers.get("Content-Length", 0))
+            with partial.open("wb") as file:
+                for chunk in response.iter_content(_CHUNK_BYTES):
+                    file.write(chunk)
+                    share = min(file.tell() / size, 1) if size else 0
+                    progress.update("", share, share)
+            algorithm, _, expected = checksum.rpartition(":")
+            with partial.open("rb") as file:
+                found = hashlib.file_digest(file, algorithm or "sha256").hexdigest()
+            if found != expected.lower():
+                raise OSError(
+                    f"{target.name} arrived cut short or changed, since its checksum is not "
+                    f"{checksum}"
+                )
 
     _log.info("Downloading %s to %s", url, target)
-    log = pooch.get_logger()
-    was_disabled, log.disabled = log.disabled, True
-    try:
-        _patiently(transfer)
-    except ValueError as error:
-        raise OSError(
-            f"{target.name} arrived cut short or changed, since its checksum is not {checksum}"
-        ) from error
-    finally:
-        log.disabled = was_disabled
+    _patiently(transfer)
 
 
 def _patiently[Result](request: Callable[[], Result]) -> Result:
@@ -86,44 +95,3 @@ def _patiently[Result](request: Callable[[], Result]) -> Result:
         _log.info("%s. Trying again in %g s.", cause, pause)
         time.sleep(pause)
     return request()
-
-
-class _Bar:
-    """The part of tqdm's interface that pooch calls: a bar on a terminal, and lines elsewhere."""
-
-    def __init__(self) -> None:
-        self.total, self._done, self._told = 0, 0, 0
-        self._bars = progress.Progress(
-            progress.BarColumn(),
-            progress.DownloadColumn(),
-            progress.TransferSpeedColumn(),
-            progress.TimeRemainingColumn(),
-            console=Console(stderr=True),
-            transient=True,
-        )
-        self._task = self._bars.add_task("", total=None)
-
-    def __enter__(self) -> _Bar:
-        if self._bars.console.is_interactive:
-            self._bars.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._bars.console.is_interactive:
-            self._bars.stop()
-
-    def update(self, count: int) -> None:
-        self._done += count
-        self._bars.update(self._task, total=self.total or None, completed=self._done)
-        # A server need not say how long the file is.
-        step = max(self.total // 10, 10**6) if self.total else 10**7
-        if not self._bars.console.is_interactive and self._done >= self._told + step:
-            self._told = self._done
-            whole = f" of {self.total / 1e6:.0f}" if self.total else ""
-            _log.info("  %.0f%s MB", self._done / 1e6, whole)
-
-    def reset(self) -> None:
-        self._done = 0
-
-    def close(self) -> None:
-        pass

@@ -78,7 +78,7 @@ def load_checkpoint(folder: str | Path) -> Checkpoint | None:
         return None
     try:
         record = dict(_checkpointer().metadata(latest.absolute()).custom_metadata)
-        check_version(record, FORMAT_VERSION, latest)
+        check_version(record["format_version"], FORMAT_VERSION, latest)
         arrays = _checkpointer().restore(latest.absolute())
         arrays.pop("none", None)
         if record.pop("checksum") != _checksum(record, arrays):

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import hashlib
 import importlib.util
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -68,9 +69,16 @@ def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) ->
     """Runs a config's `get_config()` and applies overrides.
 
     Args:
-        name: A Python file, or the name of a shipped config such as `quickstart`.
-        overrides: Values as typed on a command line, by dotted key.
+        name: A Python file, or the name of a shipped config such as `quickstart`. With
+            `file.py:text`, its `get_config` is given that text.
+        overrides: Values as typed on a command line, by dotted key. `seeds[0]` is one of several.
+
+    Example:
+        >>> config = load_config("quickstart", {"method": "analytic", "seeds[2]": "7"})
+        >>> config.method, config.seeds
+        ('analytic', (0, 1, 7))
     """
+    name, *argument = _split(name)
     path = Path(name).expanduser()
     shipped = _shipped()
     if str(name) in shipped:
@@ -80,7 +88,7 @@ def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) ->
             f"The config {str(name)!r} is neither a file nor a shipped config. "
             + suggest(path.stem, shipped)
         )
-    config = complete(_run_file(path))
+    config = complete(_run_file(path, argument))
     for key, text in (overrides or {}).items():
         _override(config, key, text)
     return config
@@ -88,8 +96,9 @@ def load_config(name: str | Path, overrides: Mapping[str, str] | None = None) ->
 
 def default_workdir(config: str, overrides: Mapping[str, str]) -> Path:
     """Names a folder under `runs/` after a config and those overrides that can change results."""
+    file, *argument = _split(config)
     chosen = sorted(item for item in overrides.items() if item[0] not in PACE_KEYS)
-    name = Path(config).stem
+    name, chosen = Path(file).stem, [("config", text) for text in argument] + chosen
     if chosen:
         words = (f"{key.split('.')[-1]}={Path(value).name}" for key, value in chosen)
         digest = hashlib.sha256(repr(chosen).encode()).hexdigest()
@@ -106,6 +115,12 @@ def complete(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     return completed
 
 
+def _split(name: str | Path) -> list[str]:
+    """Returns a config's file, and any argument after it. A path may have colons of its own."""
+    file, colon, argument = str(name).partition(".py:")
+    return [f"{file}.py", argument] if colon else [file]
+
+
 def _shipped() -> dict[str, Path]:
     # A wheel has them inside the package, and a checkout beside it.
     package = Path(__file__).parents[1]
@@ -113,13 +128,13 @@ def _shipped() -> dict[str, Path]:
     return {file.stem: file for file in sorted(folder.glob("[a-z]*.py"))}
 
 
-def _run_file(path: Path) -> ConfigDict | Mapping[str, Any]:
+def _run_file(path: Path, argument: list[str]) -> ConfigDict | Mapping[str, Any]:
     # Like a script, a config may import the modules beside it.
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
     try:
         get_config = _execute(path).get("get_config")
-        config = get_config() if callable(get_config) else None
+        config = get_config(*argument) if callable(get_config) else None
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         place = f"{path}, line {frames[-1].lineno}" if frames else path
@@ -196,8 +211,14 @@ def _override(config: ConfigDict, key: str, text: str) -> None:
         _find(default_config(), swept)
         _set_axis(config, swept, _values(swept, text))
         return
+    key, index = match.groups() if (match := re.fullmatch(r"(.*)\[(\d+)\]", key)) else (key, None)
     section, name = _find(config, key)
-    section[name] = _value(key, text)
+    if index is None:
+        section[name] = _value(key, text)
+    elif is_axis(values := section.get(name)) and (at := int(index)) < len(values):
+        section[name] = (*values[:at], parse_value(text), *values[at + 1 :])
+    else:
+        raise InputError(f"{key} is {values!r}, which has no item {index}. Set it as a whole.")
     if key != "sweep" and any(is_axis(block.get(key)) for block in blocks(config.sweep)):
         _set_axis(config, key, (section[name],))
 

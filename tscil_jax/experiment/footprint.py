@@ -2,25 +2,12 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
 from tscil_jax.compute.trees import count_bytes
-from tscil_jax.core.state import Slots, State
+from tscil_jax.core.state import State, holds_series
 from tscil_jax.methods import Method
-
-
-def holds_series(slots: Slots, x: Float[np.ndarray, "samples channels time"]) -> bool:
-    """Says whether some array in `slots` is made of series, one of which is a copy from `x`."""
-    stored = {
-        series.tobytes()
-        for leaf in jax.tree.leaves(slots)
-        if np.shape(leaf)[-2:] == x.shape[1:]
-        for series in np.asarray(leaf, np.float32).reshape(-1, *x.shape[1:])
-        if series.any()
-    }
-    return bool(stored) and any(series.tobytes() in stored for series in x)
 
 
 def describe_storage(

@@ -11,8 +11,8 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from tscil_jax.backbones.backbone import Backbone, load_backbone
-from tscil_jax.backbones.cnn import WEIGHTLESS, Untrained
+from tscil_jax.backbones.backbone import Backbone
+from tscil_jax.backbones.cnn import Untrained, open_backbone
 from tscil_jax.compute import hosts
 from tscil_jax.core.driver import SECONDS_PER_CALL, Driver
 from tscil_jax.core.stepping import together
@@ -23,12 +23,12 @@ from tscil_jax.experiment.seed_run import SeedRun
 from tscil_jax.experiment.settings import Settings
 from tscil_jax.experiment.tuning import Search
 from tscil_jax.experiment.workload import long_run_notice, seconds_per_sample, stream_work
-from tscil_jax.methods import Method
-from tscil_jax.methods.fingerprint import code_of, fingerprints
+from tscil_jax.methods import Method, description
+from tscil_jax.methods.fingerprint import code_of
 from tscil_jax.progress import Progress
 from tscil_jax.reports.single import draw_accuracy
 from tscil_jax.results.metrics import summarise
-from tscil_jax.results.workdir import CODE_OF, Workdir
+from tscil_jax.results.workdir import Identity, Workdir
 from tscil_jax.text import spell
 
 _SEEDS_ON_AN_ACCELERATOR = 3
@@ -52,6 +52,14 @@ def run(
     Raises:
         InputError: For a bad config, data or backbone, or a workdir of another run or process.
         NonFiniteError: If a stage diverges. The last good checkpoint stays.
+
+    Example:
+        >>> import tempfile
+        >>> config = {"method": "analytic_fast", "seeds": 0, "data": {"name": "BasicMotions"}}
+        >>> with tempfile.TemporaryDirectory() as workdir:
+        ...     results = run(config, workdir)
+        >>> results["summary"]["final_accuracy"]["mean"] > 90
+        True
     """
     settings = Settings.from_config(config)
     folder = Workdir(Path(workdir).expanduser())
@@ -63,16 +71,12 @@ def run(
     stored, precision = folder.stored_identity(), settings.precision
     if precision == "auto" and stored and not fresh:
         precision = stored["precision"]
-    backbone: Backbone | Untrained
-    if settings.backbone in WEIGHTLESS:
-        backbone = WEIGHTLESS[settings.backbone](streams[0].shape[0])
-    else:
-        backbone = load_backbone(settings.backbone, precision, settings.patching)
+    backbone = open_backbone(settings.backbone, streams[0].shape[0], precision, settings.patching)
     for split in (dataset.train, dataset.test):
         backbone.check_series(split.x)
     task_aware = settings.data.pca_per_task and len(streams[0].rounds) > 1
     data = dataset.describe() | {"task_aware": task_aware}
-    with folder.claim(_identity(settings, data, backbone), code_of(settings.method), fresh):
+    with folder.claim(_identity(settings, data, backbone), fresh):
         results = folder.stored_results()
         if results is None:
             environment = describe_environment(backbone)
@@ -97,9 +101,7 @@ def run(
     return results
 
 
-def _identity(
-    settings: Settings, data: dict[str, Any], backbone: Backbone | Untrained
-) -> dict[str, Any]:
+def _identity(settings: Settings, data: dict[str, Any], backbone: Backbone | Untrained) -> Identity:
     """Lists what results depend on. Files count by their contents, so they may be moved."""
     config = settings.describe()
     optional = {
@@ -108,22 +110,17 @@ def _identity(
         "split by subject": settings.data.split == "subject",
         **{f"data.{k}": config["data"][k] for k in ("tuning_classes", "pca", "pca_per_task")},
     }
-    return {
-        **{key: config[key] for key in ("method", "seeds", "pooling", "patching")},
+    facts = {
+        **description.outline(settings.method, settings.grid),
+        **{key: config[key] for key in ("seeds", "pooling", "patching")},
         "precision": backbone.precision,
         "backbone (config and weights)": backbone.origin.digest,
         "training data": data["train_digest"],
         "test data": data["test_digest"],
         "data.classes_per_task": settings.data.classes_per_task,
         **{key: value for key, value in optional.items() if value},
-        "stages": [stage.name for stage in settings.method.chain.stages],
-        **{
-            f"options.{part}.{option}": value
-            for part, options in config["options"].items()
-            for option, value in options.items()
-        },
-        **{CODE_OF + name: digest for name, digest in fingerprints(settings.method).items()},
     }
+    return Identity(facts, description.implied(settings.method), code_of(settings.method))
 
 
 def _learn(

@@ -23,6 +23,7 @@ from tscil_jax.experiment.config import complete
 from tscil_jax.experiment.data_settings import DataSettings
 from tscil_jax.experiment.grids import Options, resolve_grid
 from tscil_jax.methods import Method, as_method
+from tscil_jax.methods.description import fixed_options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,19 +85,12 @@ class Settings:
 
     def describe(self) -> dict[str, Any]:
         """Returns the config as it runs, with every option of every part in `options` or `grid`."""
-        options = {
-            part.name: {
-                k: v for k, v in part.options.items() if k not in self.grid.get(part.name, ())
-            }
-            for part in self.method.walk()
-            if part.options
-        }
         fixed = (s for s in _training(self.method) if "epochs" not in self.grid.get(s.name, ()))
         return vars(self) | {
             "method": self.method.name,
             "epochs": next((stage.epochs for stage in fixed), None),
             "data": self.data.describe(),
-            "options": options,
+            "options": fixed_options(self.method, self.grid),
         }
 
 

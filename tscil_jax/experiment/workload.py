@@ -1,11 +1,17 @@
 """How much work a run is, counted in samples sent through the backbone, and how long that takes."""
 
+import functools
+import math
+import time
 from collections.abc import Sequence
+
+import jax
+import numpy as np
 
 from tscil_jax.backbones.backbone import Backbone
 from tscil_jax.backbones.cnn import Cnn, Untrained
+from tscil_jax.backbones.dense import product
 from tscil_jax.backbones.network import Network, published_networks
-from tscil_jax.backbones.precision import matrix_rates
 from tscil_jax.core.stage import Stage
 from tscil_jax.core.state import Task
 from tscil_jax.datasets.stream import Stream
@@ -55,6 +61,24 @@ def stream_work(method: Method, stream: Stream, distances: bool = True) -> list[
         )
         work.append([*stages, embedding * rows])
     return work
+
+
+@functools.cache
+def matrix_rates(repeats: int = 12) -> dict[str, float]:
+    """Returns the best operations per second seen for each type of operand, timed in turn."""
+    rows, inner, columns = 1024, 512, 1024
+    multiply = jax.jit(product)
+    operands = {
+        name: jax.device_put((np.ones((rows, inner), name), np.ones((inner, columns), name)))
+        for name in ("float32", "bfloat16")
+    }
+    best = dict.fromkeys(operands, math.inf)
+    for _ in range(repeats):
+        for name, pair in operands.items():
+            start = time.perf_counter()
+            multiply(*pair).block_until_ready()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return {name: 2 * rows * inner * columns / seconds for name, seconds in best.items()}
 
 
 def seconds_per_sample(network: Network | Cnn, precision: str, shape: Sequence[int]) -> float:

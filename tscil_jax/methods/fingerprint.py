@@ -3,6 +3,9 @@
 A digest covers a user's functions, the values they close over, and the globals and helpers that
 they name, but not comments, docstrings, layout or the file's path. Our own factories count by
 name and arguments only, so a later release can open an earlier one's workdir.
+
+A user's part may also hold functions that are private to us. It then has two digests: one without
+their names, which holds in any release, and one with them, which tells more apart within a release.
 """
 
 import contextlib
@@ -27,7 +30,8 @@ from ml_collections import ConfigDict
 
 from tscil_jax.core.digests import ANY_PYTHON, Code
 from tscil_jax.core.parts import Part
-from tscil_jax.methods import Method
+from tscil_jax.methods.method import Method
+from tscil_jax.version import __version__
 
 _OURS = Path(__file__).resolve().parents[1]
 _INSTALLED = [
@@ -43,22 +47,24 @@ _PLAIN = (type(None), type(...), int, float, complex, str, bytes, slice, range, 
 
 def fingerprints(method: Method) -> dict[str, str]:
     """Digests the features, the logits and each stage, by name. Options are left out."""
-    return {name: digest for _, name, digest in _digests(method)}
+    return {part.name: _Reader().digest(part) for part in _parts(method)}
 
 
 def code_of(method: Method) -> Code:
-    """Returns the same digests, each under the tag of the Pythons for which it holds."""
+    """Returns the parts' digests, each under a tag of the Pythons or release that it holds for."""
     code: Code = {}
-    for tag, name, digest in _digests(method):
-        code.setdefault(tag, {})[name] = digest
+    for part in _parts(method):
+        reader = _Reader(private_names=False)
+        lasting, exact = reader.digest(part), _Reader().digest(part)
+        tag = sys.implementation.cache_tag if reader.foreign else ANY_PYTHON
+        code.setdefault(tag, {})[part.name] = lasting
+        if exact != lasting:
+            code.setdefault(f"{tag}, release {__version__}", {})[part.name] = exact
     return code
 
 
-def _digests(method: Method) -> Iterator[tuple[str, str, str]]:
-    for part in (method.features, method.logits, *method.chain.stages):
-        reader = _Reader()
-        digest = hashlib.sha256("\0".join(reader.tokens(part)).encode()).hexdigest()
-        yield sys.implementation.cache_tag if reader.foreign else ANY_PYTHON, part.name, digest
+def _parts(method: Method) -> tuple[Part, ...]:
+    return (method.features, method.logits, *method.chain.stages)
 
 
 class _Reader:
@@ -68,18 +74,24 @@ class _Reader:
         foreign: Whether it has read the insides of something that is not ours.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, private_names: bool = True) -> None:
         self.foreign = self._has_read_code = False
+        self._private_names = private_names
         # Holding each value keeps its id from being used again.
         self._visited: dict[int, tuple[int, Any]] = {}
 
+    def digest(self, value: Any) -> str:
+        return hashlib.sha256("\0".join(self.tokens(value)).encode()).hexdigest()
+
     def tokens(self, value: Any) -> Iterator[str]:
-        if isinstance(value, _PLAIN):
+        if isinstance(value, _PrivateName) and not self._private_names:
+            yield "a function of ours"
+        elif isinstance(value, _PLAIN):
             yield repr(value)
         elif isinstance(value, np.ndarray | np.generic | jax.Array):
             yield _array_digest(value)
         elif isinstance(value, set | frozenset):
-            readers = [(_Reader(), item) for item in value]
+            readers = [(_Reader(self._private_names), item) for item in value]
             yield from sorted("\0".join(reader.tokens(item)) for reader, item in readers)
             self.foreign |= any(reader.foreign for reader, _ in readers)
         elif isinstance(value, tuple):
@@ -94,6 +106,10 @@ class _Reader:
         elif self._has_read_code:
             # Code may choose between values that it also names, as in `MODE is FAST`.
             yield f"value {self._visited[id(value)][0]} again"
+
+
+class _PrivateName(str):
+    """The name of a function of ours that another release may call otherwise."""
 
 
 class _Foreign(tuple):
@@ -159,7 +175,8 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
         except ValueError:  # The variable was never assigned.
             continue
     if Path(code.co_filename).resolve().is_relative_to(_OURS):
-        return (function.__qualname__, closure)
+        name = function.__qualname__
+        return (_PrivateName(name) if name.startswith("_") or "<" in name else name, closure)
     own = (code, function.__defaults__, function.__kwdefaults__, closure)
     # Following a library's globals would read all of it, caches included.
     home = None if _is_users(code.co_filename) else function.__module__

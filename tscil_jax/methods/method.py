@@ -27,6 +27,16 @@ class Method(Part):
 
     Raises:
         InputError: If the chain is misordered or incomplete.
+
+    Example:
+        >>> from tscil_jax import features, stages
+        >>> means = stages.chain(stages.embed_task(), stages.add_mean_rows())
+        >>> print(Method("nearest_mean", means, features.frozen()))
+        nearest_mean:
+          frozen()
+          classifier(cosine=True, scale=20.0)
+          embed_task(batch_size=16)
+          add_mean_rows()
     """
 
     chain: Stage

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from tscil_jax.errors import InputError
 from tscil_jax.recordings.collection import (
+    ARRAYS,
     MAX_CHANNELS,
     TRANSPOSE,
     Recordings,
@@ -53,7 +54,7 @@ def from_arrays(
     labels = None if y is None else as_labels(y, len(series), f"{prefix}y")
     if names and len({*map(name_key, names)}) != len(series[0]):
         raise InputError(f"{prefix}channels must hold {len(series[0])} different names.")
-    return Recordings(source or "X", series, Sensor(len(series[0]), names), labels)
+    return Recordings(source or ARRAYS, series, Sensor(len(series[0]), names), labels)
 
 
 def _from_list(given: list[Any], name: str) -> list[Series]:
@@ -99,6 +100,8 @@ def _transposed(x: Float[np.ndarray, "samples channels time"]) -> bool:
 
 def _as_array(x: Any) -> np.ndarray:
     """Masked values, and those that pandas calls NA, become NaN."""
+    if hasattr(x, "toarray"):
+        raise InputError("A sparse matrix cannot hold series. Pass X.toarray().")
     if np.ma.isMaskedArray(x) and x.dtype.kind in "fiub":
         return np.ma.filled(x.astype(np.promote_types(x.dtype, np.float32)), np.nan)
     array = np.asarray(x)

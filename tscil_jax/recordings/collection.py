@@ -21,6 +21,9 @@ MAX_BYTES = 2**34
 RATE_TOLERANCE = 0.03
 """Clocks that differ by less than this share count as the same."""
 
+ARRAYS = "X"
+"""The source of series that came from no file."""
+
 TRANSPOSE = "Swap the last two axes, as x.transpose(0, 2, 1) does."
 
 type Series = Float[np.ndarray, "channels time"]
@@ -159,7 +162,9 @@ class Recordings:
     def y(self) -> Shaped[np.ndarray, "samples"]:
         """The labels, where they are needed."""
         if self.labels is None:
-            raise InputError(f"{self.source} has no labels. Give y, one for each series.")
+            raise InputError(
+                f"{self.source} has no labels. y should be a 1d array, with one for each series."
+            )
         return self.labels
 
     def dense(self) -> Float[np.ndarray, "samples channels time"]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tscil_jax.errors import InputError
 from tscil_jax.recordings.arrays import from_arrays
-from tscil_jax.recordings.collection import Recordings, concatenate
+from tscil_jax.recordings.collection import ARRAYS, Recordings, concatenate
 from tscil_jax.recordings.description import Taught
 from tscil_jax.recordings.labels import as_labels
 from tscil_jax.recordings.names import are_channels, as_steps, name_key
@@ -79,4 +79,4 @@ def _from_frames(frames: list[Any], taught: Taught, *, labelled: bool) -> Record
                 f"X[{number}] holds {len(batch)} series, by its ids. Give each a frame of its own, "
                 "or read them with tscil_jax.read_recordings."
             )
-    return dataclasses.replace(concatenate(batches), source="X", ids=(), options={})
+    return dataclasses.replace(concatenate(batches), source=ARRAYS, ids=(), options={})

@@ -27,8 +27,6 @@ _log = logging.getLogger(__name__)
 def read_recordings(source: Any, *, labelled: bool = True, **options: Any) -> Recordings:
     """Reads labelled series, or cuts labelled recordings into windows.
 
-        recordings = read_recordings("data", window="2s", label_from="folder")
-
     Args:
         source: A file, a folder, a pandas frame, or a list of them.
         labelled: Whether labels are needed. If not, they are not looked at.
@@ -37,6 +35,12 @@ def read_recordings(source: Any, *, labelled: bool = True, **options: Any) -> Re
 
     Raises:
         InputError: Naming the file, the place and the cause, or all the options that it needs.
+
+    Example:
+        >>> import numpy as np, pandas as pd
+        >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2)), columns=["x", "y"])
+        >>> read_recordings(frame, rate=50, window="2s", as_="rest").dense().shape
+        (5, 2, 100)
     """
     return concatenate(read(source, Reading.from_options(options), labelled=labelled))
 

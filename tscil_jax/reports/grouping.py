@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tscil_jax.core import digests
+from tscil_jax.core.digests import CODE_OF
 from tscil_jax.errors import InputError
 from tscil_jax.reports.labels import data_label, method_label
 from tscil_jax.reports.published import Published, published
 from tscil_jax.results.metrics import average_accuracies, summarise
-from tscil_jax.results.workdir import CODE_OF, Workdir
+from tscil_jax.results.workdir import Workdir
 from tscil_jax.storage import read_record
 from tscil_jax.text import listed
 

@@ -7,19 +7,33 @@ import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 
 from tscil_jax.compute import hosts
 from tscil_jax.core import digests
+from tscil_jax.core.digests import CODE_OF
 from tscil_jax.errors import BusyError, InputError
 from tscil_jax.storage import read_record, write_record
 
 _START_OVER = "Pass --fresh to delete that run and start over, or choose another --workdir."
-CODE_OF = "code of "
 
 _log = logging.getLogger(__name__)
+
+
+class Identity(NamedTuple):
+    """All that a run's results depend on.
+
+    Attributes:
+        facts: Its settings and digests, by the names that messages give them.
+        implied: What counts for a fact that a stored run lacks.
+        code: The digests of its method.
+    """
+
+    facts: dict[str, Any]
+    implied: dict[str, Any]
+    code: digests.Code
 
 
 class Workdir:
@@ -79,15 +93,15 @@ class Workdir:
         return json.loads(self.results.read_bytes())
 
     @contextlib.contextmanager
-    def claim(self, identity: dict[str, Any], code: digests.Code, fresh: bool) -> Iterator[None]:
-        """Holds the folder for the run with this identity and code, until the block ends.
+    def claim(self, identity: Identity, fresh: bool) -> Iterator[None]:
+        """Holds the folder for the run with this identity, until the block ends.
 
         Raises:
             InputError: If another process holds it, or it has files that are not this run's.
         """
         with contextlib.ExitStack() as held:
-            self._adopt(identity, code, fresh, held)
-            if hosts.count() > 1 and (changes := self._changes(identity, code)):
+            self._adopt(identity, fresh, held)
+            if hosts.count() > 1 and (changes := self._changes(identity)):
                 raise InputError(
                     f"This process does not find its own run in {self.path}: {changes[0]}. Give "
                     "all processes the same config and data, and a workdir that they share."
@@ -95,9 +109,7 @@ class Workdir:
             yield
 
     @hosts.by_the_first
-    def _adopt(
-        self, identity: dict[str, Any], code: digests.Code, fresh: bool, held: contextlib.ExitStack
-    ) -> None:
+    def _adopt(self, identity: Identity, fresh: bool, held: contextlib.ExitStack) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The workdir {self.path} is a file. Give --workdir a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -122,20 +134,26 @@ class Workdir:
                 shutil.rmtree(self._checkpoints)
             for events in self._curves.glob("seed_*/events.out.tfevents.*"):
                 events.unlink()
-        elif changes := self._changes(identity, code):
+        elif changes := self._changes(identity):
             listed = "".join(f"\n  {change}" for change in changes)
             raise InputError(f"{self.path} holds a different run:{listed}\n{_START_OVER}")
         if stored is None or fresh:
-            write_record(self.identity, {"identity": identity, "code": code})
-        elif unchecked := digests.compare(self.stored_code(), code).unchecked:
+            write_record(self.identity, {"identity": identity.facts, "code": identity.code})
+            return
+        old = self.stored_code()
+        if unchecked := digests.compare(old, identity.code).unchecked:
             _log.warning(digests.adoption_notice(f"The run in {self.path}", unchecked))
-            known = digests.merged(self.stored_code(), code)
+        if (known := digests.merged(old, identity.code)) != old:
             write_record(self.identity, {"identity": stored, "code": known})
 
-    def _changes(self, identity: dict[str, Any], code: digests.Code) -> list[str]:
-        stored, changed = self.stored_identity() or {}, digests.compare(self.stored_code(), code)[0]
-        both = {key: stored[key] for key in stored.keys() & identity if key.startswith(CODE_OF)}
-        return _differences(stored, identity | both) + [f"{CODE_OF}{n}: changed" for n in changed]
+    def _changes(self, identity: Identity) -> list[str]:
+        stored, facts = self.stored_identity() or {}, identity.facts
+        both = {key: stored[key] for key in stored.keys() & facts if key.startswith(CODE_OF)}
+        later = {k: v for k, v in identity.implied.items() if k not in stored and facts.get(k) == v}
+        changed = digests.compare(self.stored_code(), identity.code).changed
+        return _differences(stored | later, facts | both) + [
+            f"{CODE_OF}{n}: changed" for n in changed
+        ]
 
 
 def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Array, Float
 
+from tscil_jax.compute.blas import safe_threads
 from tscil_jax.core.parts import configurable
 from tscil_jax.core.stage import Stage, one_shot
 from tscil_jax.core.state import Context, Slots
@@ -75,9 +76,10 @@ def solve_drift_network(*, penalty: float = 0.001) -> Stage:
     def solve(context: Context, key: Array) -> Slots:
         old, basis = context["old_features"].astype(np.float64), context["drift_basis"]
         inputs = old if basis is None else old @ basis
-        gram = inputs.T @ inputs
-        gram[np.diag_indices_from(gram)] += penalty * np.trace(gram) + 1e-30
-        drift = scipy.linalg.solve(gram, inputs.T @ (context["features"] - old), assume_a="pos")
+        with safe_threads(inputs.shape[1]):
+            gram = inputs.T @ inputs
+            gram[np.diag_indices_from(gram)] += penalty * np.trace(gram) + 1e-30
+            drift = scipy.linalg.solve(gram, inputs.T @ (context["features"] - old), assume_a="pos")
         return {"drift": drift.astype(np.float32)}
 
     return one_shot(

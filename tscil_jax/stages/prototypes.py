@@ -13,6 +13,7 @@ import scipy.linalg
 from jaxtyping import Array, Float, Int
 
 from tscil_jax.compute.batching import pad_rows
+from tscil_jax.compute.blas import safe_threads
 from tscil_jax.core.parts import configurable
 from tscil_jax.core.stage import Stage, one_shot
 from tscil_jax.core.state import Context, Slots
@@ -36,7 +37,8 @@ def fit_gaussian(
     mean = features.mean(axis=0, dtype=np.float64)
     centred = (features - mean) / np.sqrt(max(samples - 1, 1))
     kept = min(rank, samples // 2, width - 1) if samples >= FEWEST_FOR_AXES else 0
-    axes = _principal_axes(centred, kept)
+    with safe_threads(min(samples, width)):
+        axes = _principal_axes(centred, kept)
     variances = np.square(axes).sum(axis=1)
     rest = max(np.square(centred).sum() - variances.sum(), 0) / (width - kept)
     # The isotropic rest also lies along the axes, so they carry only what exceeds it.

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.linalg import blas, lapack
 
+from tscil_jax.compute.blas import safe_threads
 from tscil_jax.core.parts import configurable
 from tscil_jax.core.stage import Stage, one_shot
 from tscil_jax.core.state import Context, Slots
@@ -181,7 +182,8 @@ def solve_ridge(*, rounds: int = 3, sharpness: float = 10.0, few: float = 12.0) 
     def solve(context: Context, key: Array) -> Slots:
         sums = context["sums"]
         problem, centre, scale = standardise(sums)
-        weights, prior = problem.weights(rounds)
+        with safe_threads(len(centre)):
+            weights, prior = problem.weights(rounds)
         seen, rows = sums["count"] > 0, weights.T * scale
         count = sums["count"][seen]
         bias = count / count.sum() - rows @ centre

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from scipy.linalg import lapack
 
 from tscil_jax.compute.batching import pad_rows
+from tscil_jax.compute.blas import safe_threads
 from tscil_jax.core.parts import configurable
 from tscil_jax.core.stage import Stage, one_shot
 from tscil_jax.core.state import Context, Slots
@@ -66,7 +67,10 @@ def add_samples(
             mean[label] += share * (centre - mean[label])
             count[label] += len(own)
         stacked = np.vstack(deviations).T
-        scatter = lapack.dsfrk(*stacked.shape, 1.0, stacked, 1.0, scatter, overwrite_c=start > 0)
+        with safe_threads(len(stacked)):
+            scatter = lapack.dsfrk(
+                *stacked.shape, 1.0, stacked, 1.0, scatter, overwrite_c=start > 0
+            )
     return sums | {"count": count, "mean": mean, "scatter": scatter}
 
 

@@ -1,12 +1,18 @@
-"""A method as JSON: each part's factory and arguments, from which it can be built again.
+"""What runs, sweeps and models record of a method, and whether a method matches such a record.
 
-All options are written out, so a later change of a default leaves a stored model as it was. Only
-our own factories are ever called. A part of the user's is described, and they supply it again.
+Our parts are recorded by their public names, with every option, so a later change of a default
+leaves what was stored as it was. An option that a record lacks came later, and counts as being at
+its default. So a new option's default must do what was done before.
+
+A model's record is a blueprint, from which the method can be built again. Only our own factories
+are ever called. A part of the user's is known by a digest of its code, and they supply it again.
 """
 
 import functools
 import json
 import logging
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tscil_jax import features, logits, stages
@@ -14,8 +20,8 @@ from tscil_jax.core import digests
 from tscil_jax.core.model import Features, Logits
 from tscil_jax.core.parts import Part
 from tscil_jax.errors import InputError
-from tscil_jax.methods import Method
-lazy from tscil_jax.methods.fingerprint import code_of
+from tscil_jax.methods.method import Method
+lazy from tscil_jax.methods.fingerprint import code_of, fingerprints
 
 type Blueprint = dict[str, Any]
 
@@ -76,7 +82,12 @@ def check_same(blueprint: Blueprint, method: Method) -> Blueprint:
     given = describe(method)
     codes = blueprint.get("code", {}), given.get("code", {})
     verdict = digests.compare(*codes)
-    changed = [key for key in ("features", "logits", "stages") if given[key] != blueprint[key]]
+    kinds = {
+        "features": _all_match([blueprint["features"]], [method.features]),
+        "logits": _all_match([blueprint["logits"]], [method.logits]),
+        "stages": _all_match(blueprint["stages"], method.chain.stages),
+    }
+    changed = [kind for kind, same in kinds.items() if not same]
     if changed := changed or [f"code of {name}" for name in verdict.changed]:
         raise InputError(
             f"The model was learned by {blueprint['name']}, and the method given differs in its "
@@ -85,6 +96,51 @@ def check_same(blueprint: Blueprint, method: Method) -> Blueprint:
     if verdict.unchecked:
         _log.warning(digests.adoption_notice("The model", verdict.unchecked))
     return blueprint | {"code": digests.merged(*codes)} if any(codes) else blueprint
+
+
+def outline(method: Method, tuned: Mapping[str, Collection[str]]) -> dict[str, Any]:
+    """Returns a run's record of a method: its stages, its options bar the `tuned`, and its code."""
+    return {
+        "method": method.name,
+        "stages": [stage.name for stage in method.chain.stages],
+        **_by_key(fixed_options(method, tuned)),
+        **{digests.CODE_OF + name: digest for name, digest in fingerprints(method).items()},
+    }
+
+
+def implied(method: Method) -> dict[str, Any]:
+    """Returns what counts for the options that an `outline` lacks."""
+    return _by_key({part.name: part.defaults for part in method.walk()})
+
+
+def fixed_options(method: Method, tuned: Mapping[str, Collection[str]]) -> dict[str, Any]:
+    """Returns each part's options, bar the `tuned`."""
+    return {
+        part.name: {k: v for k, v in part.options.items() if k not in tuned.get(part.name, ())}
+        for part in method.walk()
+        if part.options
+    }
+
+
+def _by_key(options: dict[str, Any]) -> dict[str, Any]:
+    return {f"options.{part}.{k}": v for part, own in options.items() for k, v in own.items()}
+
+
+def _all_match(records: Sequence[Blueprint], parts: Sequence[Part]) -> bool:
+    return len(records) == len(parts) and all(map(_matches, records, parts, strict=True))
+
+
+def _matches(record: Blueprint, part: Part) -> bool:
+    given = json.loads(json.dumps(_describe(part)))
+    if "own" in record and "own" in given:
+        old, new = (re.findall(r"[^(), ]+", one["own"]) for one in (record, given))
+        later = {f"{k}={v!r}" for inner in part.walk() for k, v in inner.defaults.items()} - {*old}
+        return old == [word for word in new if word not in later]
+    return (
+        all(record.get(key) == given.get(key) for key in ("name", "factory"))
+        and part.defaults | record["arguments"] == given["arguments"]
+        and _all_match(record["parts"], part.parts)
+    )
 
 
 def _describe(part: Part) -> Blueprint:
