@@ -161,6 +161,20 @@ def test_bad_input_is_refused_and_changes_nothing(fitted, x, y, message):
     assert fitted.learner_ is before
 
 
+def test_a_weight_is_how_often_a_series_counts():
+    weights = np.arange(60) % 3
+    clf = (
+        light()
+        .fit(X[:30], Y[:30], weights[:30])
+        .partial_fit(X[30:], Y[30:], sample_weight=weights[30:])
+    )
+    expected = light().fit(X.repeat(weights, axis=0), Y.repeat(weights)).predict_proba(UNSEEN)
+    np.testing.assert_allclose(clf.predict_proba(UNSEEN), expected, atol=1e-4)
+    for bad in (weights / 2, weights - 1, weights * np.nan, weights * 1e9, weights[1:]):
+        with pytest.raises(InputError, match="sample_weight"):
+            light().fit(X, Y, bad)
+
+
 def test_measurements_are_refused_as_labels():
     with pytest.raises(InputError, match="continuous"):
         light().fit(X, np.linspace(0, 1, len(X)))

@@ -18,7 +18,7 @@ _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")
 class BackboneError(InputError):
     """A backbone cannot be had. The message ends with the two ways forward."""
 
-    def __init__(self, source: str, cause: str, command: str = "tscil run --config=uwave") -> None:
+    def __init__(self, source: str, cause: str, command: str = "the same command with") -> None:
         super().__init__(source, cause, command)
         self.source, self.cause, self.command = source, cause, command
 

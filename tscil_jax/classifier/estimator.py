@@ -21,7 +21,7 @@ from tscil_jax.errors import InputError
 from tscil_jax.methods import METHODS, Method, as_method, description
 from tscil_jax.recordings.collection import Recordings, concatenate
 from tscil_jax.recordings.description import Taught
-from tscil_jax.recordings.inputs import as_recordings
+from tscil_jax.recordings.inputs import as_recordings, weighted
 from tscil_jax.recordings.labels import Labels
 from tscil_jax.recordings.options import Reading
 from tscil_jax.recordings.reader import read
@@ -78,27 +78,31 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         self.pooling = pooling
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Forgets all, and learns one batch."""
-        return self._learn(None, as_recordings(X, y, Taught()))
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Forgets all, and learns one batch, as `partial_fit` does."""
+        return self._learn(None, weighted(as_recordings(X, y, Taught()), sample_weight))
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learns one more batch, of any number of classes, new or known.
 
         Series that it can tell it has learned are left out, with a warning. `classes` is accepted
         for scikit-learn's sake, and not needed: a class exists once it has a sample.
+        `sample_weight` says how many times each series counts, in whole numbers.
 
         Raises:
             InputError: For bad data, or a batch that the method cannot take. Nothing then changes.
         """
         if not hasattr(self, "learner_"):
-            return self.fit(X, y)
+            return self.fit(X, y, sample_weight)
         if changed := [k for k, v in self.get_params().items() if v != self._begun_with[k]]:
             raise InputError(
                 f"{changed[0]} has changed since this model began. Set it back, or call fit to "
                 "start again."
             )
-        return self._learn(self.learner_, as_recordings(X, y, self.learner_.card.taught))
+        batch = as_recordings(X, y, self.learner_.card.taught)
+        return self._learn(self.learner_, weighted(batch, sample_weight))
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "samples classes"]:
         """Returns each series' probabilities, in the order of `classes_`."""

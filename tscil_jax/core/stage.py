@@ -129,7 +129,15 @@ def one_shot(name: str, function: Callable[[Context, Array], Slots], **fields: A
 def copy_slot(
     name: str, source: str, target: str, *, scratch: bool = False, when: str = "always"
 ) -> Stage:
-    """Makes a stage that copies one slot to another, which is kept unless `scratch` is true."""
+    """Makes a stage that copies one slot to another, which is kept unless `scratch` is true.
+
+    Args:
+        name: The stage's name.
+        source: The slot to read.
+        target: The slot to write.
+        scratch: Whether the copy is deleted with the task.
+        when: As for `Stage`.
+    """
     return one_shot(
         name,
         lambda context, key: {target: context[source]},

@@ -15,7 +15,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from tscil_jax.errors import InputError, suggest
-from tscil_jax.recordings.options import Reading
+from tscil_jax.experiment.data_settings import DataSettings
 from tscil_jax.storage import file_name
 
 PACE_KEYS = ("checkpoint_seconds", "seeds_at_once")
@@ -47,19 +47,7 @@ def default_config() -> ConfigDict:
         "sweep": {},
         "checkpoint_seconds": 60.0,
         "seeds_at_once": 0,
-        "data": {
-            "name": "",
-            "source": "",
-            "train": "",
-            "test": "",
-            "split": "paper",
-            "pad_last": False,
-            "classes_per_task": 2,
-            "tuning_classes": None,
-            "pca": None,
-            "pca_per_task": False,
-            **Reading().options,
-        },
+        "data": DataSettings.defaults(),
     }
     # Values are checked after the overrides, and `method` may be a name or a chain.
     return _Config(defaults, type_safe=False)

@@ -18,13 +18,14 @@ from tscil_jax.backbones.front_end import Patches
 from tscil_jax.backbones.network import Network
 from tscil_jax.backbones.t5 import T5Shape
 from tscil_jax.compute.trees import by_path, first_difference, same
-from tscil_jax.core.chain import Chain
+from tscil_jax.core.chain import Chain, chain
+from tscil_jax.core.driver import Driver
 from tscil_jax.core.model import DRAWS
-from tscil_jax.core.state import State, Task
+from tscil_jax.core.stage import Stage
+from tscil_jax.core.state import Snapshot, State, Task
 from tscil_jax.errors import InputError, StageError
 from tscil_jax.experiment.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from tscil_jax.methods import METHODS, Method
-from tscil_jax.stages import Driver, Snapshot, Stage, chain
 
 _CHANNELS, _STEPS, _SEED = 2, 40, 0
 
@@ -52,6 +53,10 @@ def check_stage(
     Raises:
         StageError: Naming the stage, the law and the slot.
         InputError: If nothing supplies a slot that it reads.
+
+    Example:
+        >>> from tscil_jax import methods, stages
+        >>> check_stage(stages.add_mean_rows(), methods.simplecil())
     """
     if not isinstance(stage, Stage | Method):
         raise InputError(

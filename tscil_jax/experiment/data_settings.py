@@ -21,22 +21,31 @@ from tscil_jax.recordings.options import Reading
 from tscil_jax.recordings.reader import read
 from tscil_jax.recordings.sources import SUFFIXES
 
+_AS_FOUND = Reading()
+_LEFT_TO_THE_DATASET = ("tuning_classes", "pca")
+
 
 @dataclasses.dataclass(frozen=True)
 class DataSettings:
     """The keys under `data`, with what is left to the dataset filled in."""
 
-    name: str
-    source: str
-    train: str
-    test: str
-    split: str
-    pad_last: bool
-    classes_per_task: int | tuple[int, ...]
-    tuning_classes: int
-    pca: int
-    pca_per_task: bool
-    reading: Reading
+    name: str = ""
+    source: str = ""
+    train: str = ""
+    test: str = ""
+    split: str = "paper"
+    pad_last: bool = False
+    classes_per_task: int | tuple[int, ...] = 2
+    tuning_classes: int = 0
+    pca: int = 0
+    pca_per_task: bool = False
+    reading: Reading = _AS_FOUND
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        """Returns the keys as a config that sets none has them."""
+        own = {f.name: f.default for f in dataclasses.fields(cls) if f.name != "reading"}
+        return own | dict.fromkeys(_LEFT_TO_THE_DATASET) | _AS_FOUND.options
 
     @classmethod
     def from_config(cls, data: dict[str, Any]) -> DataSettings:
@@ -45,12 +54,12 @@ class DataSettings:
             k: as_text(f"data.{k}", data[k]) for k in ("name", "source", "train", "test")
         }
         data["name"] = data["name"] and _known_name(data["name"], _path(data["source"]))
-        for key in ("tuning_classes", "pca"):
+        for key in _LEFT_TO_THE_DATASET:
             if data[key] is None:
                 data[key] = getattr(BENCHMARKS.get(data["name"]), key, 0)
         if isinstance(sizes := data["classes_per_task"], list | tuple):
             data["classes_per_task"] = sizes[0] if len(sizes) == 1 else tuple(sizes)
-        reading = Reading.from_options({key: data.pop(key) for key in Reading().options})
+        reading = Reading.from_options({key: data.pop(key) for key in _AS_FOUND.options})
         data["split"] = "subject" if data["split"] == "group" else data["split"]
         return cls(**data, reading=reading)
 
@@ -78,7 +87,7 @@ class DataSettings:
             (self.tuning_classes == 1, "data.tuning_classes must be 0, or at least 2."),
             (self.source and not self.name, "data.source needs data.name. Leave it out."),
             (
-                self.name and self.reading != Reading(),
+                self.name and self.reading != _AS_FOUND,
                 f"data.{{{','.join(self.reading.options)}}} are for your own files. Drop them.",
             ),
             (self.pad_last and self.name != "wisdm", "data.pad_last is for wisdm. Leave it out."),

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from tscil_jax.backbones.source import BackboneError
 from tscil_jax.errors import BusyError, InputError, NonFiniteError, check_count
 from tscil_jax.experiment.cells import Cell, find_folders, plan
 from tscil_jax.experiment.runner import run
@@ -99,9 +98,7 @@ def _attempt(cell: Cell, folder: Workdir, fresh: bool) -> Outcome:
     # A user's stage may raise anything.
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
-        if isinstance(error, BackboneError):
-            message = str(BackboneError(error.source, error.cause, "the same command with"))
-        elif isinstance(error, InputError | NonFiniteError):
+        if isinstance(error, InputError | NonFiniteError):
             message = str(error)
         else:
             record["traceback"] = traceback.format_exc()

@@ -4,9 +4,11 @@ import dataclasses
 import os
 from typing import Any
 
+import numpy as np
+
 from tscil_jax.errors import InputError
 from tscil_jax.recordings.arrays import from_arrays
-from tscil_jax.recordings.collection import ARRAYS, Recordings, concatenate
+from tscil_jax.recordings.collection import ARRAYS, MAX_SERIES, Recordings, concatenate
 from tscil_jax.recordings.description import Taught
 from tscil_jax.recordings.labels import as_labels
 from tscil_jax.recordings.names import are_channels, as_steps, name_key
@@ -47,6 +49,24 @@ def as_recordings(X: Any, y: Any, taught: Taught, *, labelled: bool = True) -> R
     elif not isinstance(X, Recordings):
         return from_arrays(X, y, check_axes=taught.sensor is None)
     return X if y is None else X.relabelled(as_labels(y, len(X), "y"))
+
+
+def weighted(batch: Recordings, weights: Any) -> Recordings:
+    """Repeats each series as often as its weight says, which means the same to every method."""
+    if weights is None:
+        return batch
+    counts = np.asarray(weights)
+    if counts.shape != (len(batch),) or counts.dtype.kind not in "fiub":
+        raise InputError(f"sample_weight must hold a number for each of the {len(batch)} series.")
+    if not ((counts >= 0) & (counts == counts.round())).all() or not counts.any():
+        raise InputError(
+            "sample_weight says how many times each series counts, so the weights must be whole "
+            "numbers, none negative and not all zero. Scale and round them."
+        )
+    if counts.sum(dtype=float) > MAX_SERIES:
+        raise InputError(f"sample_weight adds up to over {MAX_SERIES:,} series. Scale it down.")
+    rows = np.arange(len(batch)).repeat(counts.astype(int))
+    return dataclasses.replace(batch, series=list(batch.series))[rows]  # A list's are not copied.
 
 
 def _has_steps(frame: Any, taught: Taught) -> bool:

@@ -16,6 +16,7 @@ from tscil_jax.errors import InputError
 from tscil_jax.reports.labels import data_label, method_label
 from tscil_jax.reports.published import Published, published
 from tscil_jax.results.metrics import average_accuracies, summarise
+from tscil_jax.results.upgrade import upgraded
 from tscil_jax.results.workdir import Workdir
 from tscil_jax.storage import read_record
 from tscil_jax.text import listed
@@ -74,7 +75,7 @@ class Comparison:
         """Says how large the data are and how they were cut."""
         results = self.entries[0].results
         data, run = results["data"], results["runs"][0]
-        aside = len(run.get("tuning_classes", ()))
+        aside = len(run["tuning_classes"])
         return (
             f"{data['train_size']:,} training and {data['test_size']:,} test series; "
             f"{len(run['class_order'])} classes in {len(run['accuracy'][-1])} tasks"
@@ -101,6 +102,7 @@ def gather(sources: Iterable[str | os.PathLike[str]]) -> Findings:
             missing.append(_explain(folder, path))
             continue
         with _well_formed(path):
+            results = upgraded(results)
             found = _Found(path, results, _settings(results, folder), folder.stored_code())
             key = _tasks(results), json.dumps(found.settings, sort_keys=True)
             groups.setdefault(key, []).append(found)
@@ -185,8 +187,8 @@ def _explain(folder: Workdir, path: Path) -> str:
 
 def _tasks(results: dict[str, Any]) -> str:
     data, given = results["data"], results["config"]["data"]
-    cut = [given.get(key) or 0 for key in ("classes_per_task", "tuning_classes", "pca")]
-    flags = [bool(given.get("pca_per_task")), given.get("split") == "subject"]
+    cut = [given[key] for key in ("classes_per_task", "tuning_classes", "pca")]
+    flags = [given["pca_per_task"], given["split"] == "subject"]
     return json.dumps([data["train_digest"], data["test_digest"], cut, flags])
 
 
@@ -205,7 +207,7 @@ def _settings(results: dict[str, Any], folder: Workdir) -> dict[str, Any]:
         **{CODE_OF + name: None for name in folder.first_digests()},
     }
     for section in ("options", "grid"):
-        for part, options in config.get(section, {}).items():
+        for part, options in config[section].items():
             settings |= {f"{part}.{option}": value for option, value in options.items()}
     return settings
 

@@ -36,11 +36,11 @@ def method_label(config: dict[str, Any]) -> str:
 def data_label(results: dict[str, Any]) -> str:
     """Names a run's data, with all that sets them apart from the published benchmark."""
     data, given = results["data"], results["config"]["data"]
-    fitted = "each task, TASK-AWARE" if given.get("pca_per_task") else "the first task"
+    fitted = "each task, TASK-AWARE" if given["pca_per_task"] else "the first task"
     remarks = [
-        data.get("partial") and f"partial: {data['partial']}",
-        given.get("split") == "subject" and "split by subject",
-        given.get("pad_last") and "last windows padded",
-        given.get("pca") and f"PCA to {given['pca']} channels fitted on {fitted}",
+        data["partial"] and f"partial: {data['partial']}",
+        given["split"] == "subject" and "split by subject",
+        given["pad_last"] and "last windows padded",
+        given["pca"] and f"PCA to {given['pca']} channels fitted on {fitted}",
     ]
     return data["name"] + (f" ({'; '.join(filter(None, remarks))})" if any(remarks) else "")

@@ -103,7 +103,7 @@ def scale_grids(comparison: Comparison) -> Iterator[Axes]:
 
 def tuning_grid(entry: Entry, data: str) -> Axes | None:
     """The validation scores of an entry that was tuned over scale and distillation alone."""
-    grid = entry.results["config"].get("grid", {})
+    grid = entry.results["config"]["grid"]
     if {f"{part}.{key}" for part in grid for key in grid[part]} != {_SCALE, _WEIGHT}:
         return None
     figures = {}
@@ -132,7 +132,7 @@ def accuracy_matrix(entry: Entry, data: str) -> Axes:
 
 def confusion(entry: Entry, data: str) -> Axes | None:
     """Where each class's test samples went after the last task, over the seeds that had it."""
-    if not all(run.get("confusion") for run in entry.runs):
+    if not all(run["confusion"] for run in entry.runs):
         return None
     labels = sorted({label for run in entry.runs for label in run["class_order"]})
     counts = np.zeros((len(labels), len(labels)))

@@ -11,6 +11,7 @@ from tscil_jax.reports.grouping import Comparison, Entry
 from tscil_jax.reports.labels import COLUMNS, data_label, method_label, spread, summary_cells
 from tscil_jax.reports.tables import Table
 from tscil_jax.results.metrics import headline, interval
+from tscil_jax.results.upgrade import upgraded
 from tscil_jax.text import listed, printable, spell
 lazy from tscil_jax.reports import canvas, pictures
 
@@ -19,6 +20,7 @@ _MOST_MATRIX_COLUMNS = 12
 
 def print_results(results: dict[str, Any]) -> None:
     """Prints the accuracy matrix and the headline figures, with 95% intervals over the seeds."""
+    results = upgraded(results)
     config, environment, runs = results["config"], results["environment"], results["runs"]
     pooling = "" if config["backbone"] in (CNN, NONE) else f"{config['pooling']} pooling; "
     what = f"{method_label(config)} on {data_label(results)}, backbone {config['backbone']}"
@@ -33,6 +35,7 @@ def print_results(results: dict[str, Any]) -> None:
 
 def draw_accuracy(results: dict[str, Any], path: Path) -> None:
     """Draws the average accuracy after each task, with its 95% interval."""
+    results = upgraded(results)
     config, devices = results["config"], [results["environment"]["device"]]
     entry = Entry(results, {}, results["runs"], devices, method_label(config), config["backbone"])
     comparison = Comparison(data_label(results), [entry])
@@ -53,11 +56,11 @@ def _headlines(results: dict[str, Any]) -> Table:
     for run in results["runs"]:
         figures = {name: {"mean": value} for name, value in headline(run).items()}
         rows.append([str(run["seed"]), *summary_cells(figures)])
-        if tuning := run.get("tuning"):
+        if tuning := run["tuning"]:
             notes.append(f"Seed {run['seed']} was tuned to {spell(tuning['chosen'])}.")
     if len(rows) > 1:
         rows.append(["mean ± 95%", *summary_cells(results["summary"])])
-    if storage := results.get("storage"):
+    if storage := results["storage"]:
         samples = "stores samples" if storage["stores_samples"] else "stores no samples"
         size = filesize.decimal(storage["carried_bytes"])
         notes.append(f"The method {samples}, and carries {size} between tasks.")

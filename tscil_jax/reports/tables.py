@@ -71,8 +71,8 @@ def make_rows(findings: Findings) -> list[dict[str, Any]]:
                 "backbone": entry.backbone,
                 "seeds": entry.seeds,
                 "settings": conditions(entry),
-                "partial": entry.results["data"].get("partial"),
-                "task_aware": entry.results["data"].get("task_aware", False),
+                "partial": entry.results["data"]["partial"],
+                "task_aware": entry.results["data"]["task_aware"],
             }
             paper = entry.paper
             theirs = {f"paper_{name}": _published(entry, name) for name in METRICS}
@@ -88,7 +88,7 @@ def conditions(entry: Entry) -> str:
     facts = [
         config["backbone"] not in (CNN, NONE) and f"{config['pooling']} pooling",
         config["epochs"] is not None and f"epochs={config['epochs']}",
-        "tuned per seed" if config.get("grid") else "not tuned",
+        "tuned per seed" if config["grid"] else "not tuned",
         *entry.details,
         f"{entry.settings['precision']} on {listed(entry.devices)}",
     ]
@@ -130,7 +130,7 @@ def _figures(comparison: Comparison) -> Table:
             rows.append([f"{PAPER}, Table {paper.table}", paper.backbone, "", "", *figures, ""])
     headers = ["Method", "Backbone", "Seeds", "Setup", *(title for title, _ in COLUMNS.values())]
     notes = [f"{mark.strip('-') or 'Setup:'} {setup}." for setup, mark in marks.items()]
-    if (data := entries[0].results["config"]["data"]).get("pca"):
+    if (data := entries[0].results["config"]["data"])["pca"]:
         notes.append(_PCA_PER_TASK if data["pca_per_task"] else _PCA_FIRST)
     notes = [f"{comparison.stream}.", *notes, *_credit(entries)]
     return Table(comparison.title, headers, rows, notes, words=4)
@@ -140,7 +140,7 @@ def _choices(comparison: Comparison) -> Table:
     rows = []
     for entry in comparison.entries:
         for run in entry.runs:
-            if tuning := run.get("tuning"):
+            if tuning := run["tuning"]:
                 best = next(t for t in tuning["trials"] if t["options"] == tuning["chosen"])
                 where = tuning["protocol"].replace("_", " ")
                 rows.append([entry.label, entry.backbone, str(run["seed"]), spell(best["options"])])

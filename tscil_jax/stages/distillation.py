@@ -88,6 +88,9 @@ def rehearse_prototypes(weight: float = 100.0) -> Loss:
     """DT2W's cross-entropy on noisy copies of old classes' means, one for each sample of the batch.
 
     The noise is round, with the mean variance per feature that the first task's classes had.
+
+    Args:
+        weight: What the loss is multiplied by.
     """
     check_number("weight", weight)
 

@@ -104,7 +104,14 @@ cached_features = Feed(function=_look_up, reads=("features",))
 def refine_drift_network(
     *, epochs: int = 20, batch_size: int = 16, learning_rate: float = 0.005, momentum: float = 0.9
 ) -> Stage:
-    """Stage II: goes on training the network alone, on cached pairs of old and new features."""
+    """Stage II: goes on training the network alone, on cached pairs of old and new features.
+
+    Args:
+        epochs: Passes over the task's samples.
+        batch_size: Samples per step.
+        learning_rate: The peak of the one-cycle schedule.
+        momentum: SGD's.
+    """
     return train(
         "refine_drift_network",
         drift_loss(),

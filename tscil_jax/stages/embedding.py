@@ -42,13 +42,13 @@ def _embedding(name: str, params: str, into: str, batch_size: int) -> Stage:
 
 @configurable
 def embed_task(*, batch_size: int = 16) -> Stage:
-    """Writes the current model's view of the task to the scratch slot `features`."""
+    """Embeds the task, `batch_size` samples at a time, into the scratch slot `features`."""
     return _embedding("embed_task", "params", "features", batch_size)
 
 
 @configurable
 def embed_before_training(*, batch_size: int = 16) -> Stage:
-    """Writes the current model's view of a later task to the scratch slot `old_features`."""
+    """Embeds a later task, `batch_size` samples at a time, into the scratch slot `old_features`."""
     stage = _embedding("embed_before_training", "params", "old_features", batch_size)
     return dataclasses.replace(stage, when="later")
 
