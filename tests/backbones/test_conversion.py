@@ -85,6 +85,12 @@ def test_a_config_without_t5_settings_takes_its_backbones_shape():
     assert network_from_config(config | {"t5_config": None}) == network_from_config(config)
 
 
+def test_transformers_is_needed_only_to_convert(checkpoint, monkeypatch):
+    first = convert(checkpoint("bolt_micro"))
+    monkeypatch.setattr("tscil_jax.backbones.network.T5Config", None)
+    assert convert(checkpoint("bolt_micro")).network == first.network
+
+
 def test_settings_that_a_config_leaves_out_or_spells_otherwise_are_read_as_t5config_does():
     config = json.loads((seeded.FIXTURES / "moment_micro.json").read_text())["config"]
     given = {"hidden_size": 24, "num_attention_heads": 3}

@@ -14,10 +14,11 @@ import safetensors.numpy
 from tscil_jax.backbones.front_end import Tensor
 from tscil_jax.backbones.network import Network, network_from_config
 from tscil_jax.backbones.source import CONFIG, WEIGHTS, BackboneError, Source, locate
+from tscil_jax.backbones.t5 import T5Shape
 from tscil_jax.errors import InputError
 from tscil_jax.storage import cache_folder, checksum, digest_files, replacing
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _UNUSED = ("decoder.", "output_patch_embedding.", "head.linear.", "encoder.embed_tokens.")
 
 
@@ -51,13 +52,13 @@ def convert(source: str | os.PathLike[str], patching: str = "whole") -> Converte
     """
     found = locate(source)
     config, weights = found.folder / CONFIG, found.folder / WEIGHTS
-    try:
-        network = network_from_config(json.loads(config.read_bytes()), patching)
-    except ValueError as error:
-        raise BackboneError(found.name, f"{config} cannot be used: {error}") from error
     digest = digest_files(config, weights)
     cache = cache_folder() / "weights" / f"{digest}.v{_CACHE_VERSION}.safetensors"
-    params = _read_cache(cache)
+    shape, params = _read_cache(cache)
+    try:
+        network = network_from_config(json.loads(config.read_bytes()), patching, shape)
+    except ValueError as error:
+        raise BackboneError(found.name, f"{config} cannot be used: {error}") from error
     if params is None:
         try:
             params = _read_checkpoint(weights, expected_tensors(network))
@@ -68,7 +69,9 @@ def convert(source: str | os.PathLike[str], patching: str = "whole") -> Converte
             raise BackboneError(found.name, f"{weights} cannot be used: {error}.{again}") from error
         # The cache only saves time, and an exported model must run on a read-only machine.
         with contextlib.suppress(OSError, safetensors.SafetensorError), replacing(cache) as partial:
-            safetensors.numpy.save_file(params, partial, {"checksum": str(checksum(params))})
+            sizes = json.dumps(vars(network.shape))
+            metadata = {"shape": sizes, "checksum": str(checksum(params, sizes))}
+            safetensors.numpy.save_file(params, partial, metadata)
     return Converted(found, digest, network, params, cache)
 
 
@@ -130,12 +133,13 @@ def _read_checkpoint(file: Path, expected: Mapping[str, Tensor]) -> dict[str, np
     return params
 
 
-def _read_cache(file: Path) -> dict[str, np.ndarray] | None:
+def _read_cache(file: Path) -> tuple[T5Shape, dict[str, np.ndarray]] | tuple[None, None]:
     with (
         contextlib.suppress(FileNotFoundError, safetensors.SafetensorError),
         safetensors.safe_open(file, "numpy", backend="pread") as tensors,
     ):
         params = {name: tensors.get_tensor(name) for name in tensors.offset_keys()}
-        if tensors.metadata() == {"checksum": str(checksum(params))}:
-            return params
-    return None
+        sizes = (metadata := tensors.metadata() or {}).get("shape", "")
+        if metadata.get("checksum") == str(checksum(params, sizes)):
+            return T5Shape(**json.loads(sizes)), params
+    return None, None

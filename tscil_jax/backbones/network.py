@@ -80,32 +80,36 @@ def published_networks() -> dict[str, Network]:
     }
 
 
-def network_from_config(config: Any, patching: str = "whole") -> Network:
-    """Builds the network that a parsed `config.json` describes.
+def network_from_config(
+    config: Any, patching: str = "whole", shape: T5Shape | None = None
+) -> Network:
+    """Builds the network that a parsed `config.json` describes. Its `shape` may be known already.
 
     Raises:
         InputError: If it is another kind of model, or uses a setting that we do not compute.
     """
     if isinstance(config, dict) and "transformer_backbone" in config:
-        return _moment(config, patching)
+        return _moment(config, patching, shape or _moment_shape(config))
     if isinstance(config, dict) and "input_patch_size" in _section(config, "chronos_config"):
-        return _bolt(config)
+        return _bolt(config, shape or _t5_shape(config))
     raise InputError("it describes neither MOMENT nor Chronos-Bolt.")
 
 
-def _moment(config: dict[str, Any], patching: str) -> Network:
-    check_choice("transformer_type", config.get("transformer_type"), ["encoder_only"])
+def _moment_shape(config: dict[str, Any]) -> T5Shape:
     if t5_config := _section(config, "t5_config"):
-        shape = _t5_shape(t5_config)
-    else:
-        check_choice("transformer_backbone", config["transformer_backbone"], FLAN_SHAPES)
-        shape = FLAN_SHAPES[config["transformer_backbone"]]
+        return _t5_shape(t5_config)
+    check_choice("transformer_backbone", config["transformer_backbone"], FLAN_SHAPES)
+    return FLAN_SHAPES[config["transformer_backbone"]]
+
+
+def _moment(config: dict[str, Any], patching: str, shape: T5Shape) -> Network:
+    check_choice("transformer_type", config.get("transformer_type"), ["encoder_only"])
     patch, context = _patching(config, "patch_len", "patch_stride_len", "seq_len")
     return Network(MomentFrontEnd(shape.width, patch, context, patching), shape)
 
 
-def _bolt(config: dict[str, Any]) -> Network:
-    shape, chronos = _t5_shape(config), config["chronos_config"]
+def _bolt(config: dict[str, Any], shape: T5Shape) -> Network:
+    chronos = config["chronos_config"]
     if shape.gated:
         raise InputError("its feed_forward_proj is gated, but Chronos-Bolt's is 'relu'.")
     patch, context = _patching(chronos, "input_patch_size", "input_patch_stride", "context_length")
