@@ -19,8 +19,6 @@ from tscil_jax.methods import METHODS
 pytestmark = pytest.mark.skipif(not os.environ.get("TSCIL_TEST_GPU"), reason="make gpu runs it")
 
 GPU, CPU = "cuda", "cpu"
-TOLERANCES = {"float32": 1e-3, "bfloat16": 5e-2}
-"""The most by which a learned array may differ from the CPU's in float32, over its norm."""
 CASES = [
     *((method, "bolt_micro") for method in METHODS),
     *((method, "moment_micro") for method in ("ptms_tscil", "finetune")),
@@ -71,6 +69,7 @@ def learned(small_run, checkpoint, tmp_path):
 
 
 def worst_gap(ours, reference):
+    """Returns the largest distance of an array from its reference, over that one's norm."""
     assert ours.keys() == reference.keys()
     return max(
         (np.linalg.norm(ours[name] - array) / (np.linalg.norm(array) + 1e-9), name)
@@ -81,10 +80,16 @@ def worst_gap(ours, reference):
 @pytest.mark.parametrize(("method", "backbone"), CASES)
 def test_a_method_learns_what_it_does_on_the_cpu(learned, method, backbone):
     reference = learned(CPU, method, backbone, "float32")
-    precisions = ["float32"] if backbone == "cnn" or method == "analytic_fast" else TOLERANCES
-    gaps = {p: worst_gap(learned(GPU, method, backbone, p), reference) for p in precisions}
-    print("GAP", method, backbone, gaps)
-    assert all(gap < TOLERANCES[precision] for precision, (gap, _) in gaps.items()), gaps
+
+    def gap(platform, precision):
+        found = worst_gap(learned(platform, method, backbone, precision), reference)
+        print(f"{method} on {backbone}, {platform} in {precision}: {found[0]:.1e} in {found[1]}")
+        return found[0]
+
+    assert gap(GPU, "float32") < 1e-3
+    if backbone != "cnn" and method != "analytic_fast":
+        # Training magnifies bfloat16's rounding, by more in some methods than in others.
+        assert gap(GPU, "bfloat16") < 3 * gap(CPU, "bfloat16") + 1e-2
 
 
 @pytest.mark.parametrize(
