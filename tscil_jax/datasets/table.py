@@ -66,44 +66,24 @@ def read_table(
     if _has_decimal_commas(list(rows.values()), columns):
         rows = {n: _DECIMAL_COMMA.sub(".", row) for n, row in rows.items()}
 
-    def parse(lines: list[str]) -> np.ndarray:
-        values = np.loadtxt(lines, ndmin=2, comments=None, converters=converters)
-        if values.shape != (len(lines), columns):
-            raise ValueError("another shape")
-        return values
-
-    lines = [line.translate(_TO_SPACES).strip() or line for line in rows.values()]
+    at, kind = 0, np.dtype([("row", float, (columns,))])
+    # NumPy takes one line at a time, so `at` stays on the one that it could not read.
+    lines = (rows[(at := n)].translate(_TO_SPACES).strip() or "?" for n in rows)
     try:
-        table = Table(file.name, parse(lines), list(rows))
-    except ValueError:
-        row, reason = first_bad_row(lines, parse)
-        if (count := len(lines[row].split())) != columns:
+        values = np.loadtxt(lines, kind, ndmin=1, comments=None, converters=converters)["row"]
+    except ValueError as error:
+        reason = re.sub(r" to float64 at row \d+,", " in", str(error).rstrip("."))
+        if (count := len(rows[at].translate(_TO_SPACES).split())) != columns:
             reason = f"it has {count} values, not {columns}"
-        reason = re.sub(r" to float64 at row \d+,", " in", reason).replace("convert string", "read")
-        raise InputError(f"{file.name}, line {list(rows)[row]}: {reason}. {_REMEDY}") from None
+        reason = reason.replace("convert string", "read")
+        raise InputError(f"{file.name}, line {at}: {reason}. {_REMEDY}") from None
+    table = Table(file.name, values, list(rows))
     good = np.abs(table.values) <= np.finfo(np.float32).max
     table.require(
         (good | np.isnan(table.values) & gaps).all(axis=1),
         "a value is infinite" if gaps else "a value is NaN or infinite",
     )
     return table
-
-
-def first_bad_row(rows: list[str], parse: Callable[[list[str]], object]) -> tuple[int, str]:
-    """Returns the first of `rows` that makes `parse` fail, found by halving, and the cause."""
-
-    def cause(start: int, stop: int) -> str:
-        try:
-            parse(rows[start:stop])
-        except (ValueError, OSError, IndexError) as error:
-            return str(error).rstrip(".") or type(error).__name__
-        return ""
-
-    start, stop = 0, len(rows)
-    while stop - start > 1:
-        middle = (start + stop) // 2
-        start, stop = (start, middle) if cause(start, middle) else (middle, stop)
-    return start, cause(start, stop)
 
 
 def _has_decimal_commas(rows: list[str], columns: int) -> bool:

@@ -6,11 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import rich.table
-from rich import box
-from rich.console import Console
-
 from tscil_jax.reports.tables import PAPER, Table
+from tscil_jax.text import print_rows
 
 _LATEX = frozendict(
     {letter: "\\" + letter for letter in "&%$#_{}"}
@@ -47,29 +44,13 @@ img { max-width: min(100%, 40em); margin: .7em .7em 0 0; vertical-align: top; }
 
 
 def print_tables(tables: Sequence[Table]) -> None:
-    """Prints to standard output. Words wrap, but numbers stay whole even on a narrow terminal."""
-    console = Console(markup=False, highlight=False, emoji=False)
-    usual = console.width if console.is_terminal else 1000
+    """Prints to standard output."""
     for table in tables:
-        grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
-        needed = 0
-        for number, header in enumerate(table.headers):
-            if number < table.words:
-                grid.add_column(header, max_width=48, overflow="fold")
-                needed += 14
-            else:
-                width = max(map(len, [*header.split(), *(row[number] for row in table.rows)]))
-                grid.add_column(header, justify="right", width=width)
-                needed += width + 2
-        for row in table.rows:
-            grid.add_row(*row, style="dim" if _is_paper(row) else None)
-        console.width = max(usual, needed)
-        console.print(f"{table.title}\n", soft_wrap=True)
-        if len(table.headers) > 1:
-            console.print(grid)
-        else:
-            console.print(*(row[0] for row in table.rows), sep="\n", soft_wrap=True)
-        console.print("", *table.notes, *[""] * bool(table.notes), sep="\n", soft_wrap=True)
+        rows = [table.headers] * (len(table.headers) > 1) + table.rows
+        print(f"{table.title}\n")
+        paper = [n for n, row in enumerate(rows) if _is_paper(row)]
+        print_rows(rows, range(table.words, len(table.headers)), paper)
+        print("", *table.notes, *[""] * bool(table.notes), sep="\n")
 
 
 def as_markdown(tables: Sequence[Table]) -> str:
