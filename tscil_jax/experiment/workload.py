@@ -1,8 +1,7 @@
 """How much work a run is, counted in samples sent through the backbone, and how long that takes."""
 
 import functools
-import math
-import time
+import timeit
 from collections.abc import Sequence
 
 import jax
@@ -64,27 +63,17 @@ def stream_work(method: Method, stream: Stream, distances: bool = True) -> list[
 
 
 @functools.cache
-def matrix_rates(repeats: int = 12) -> dict[str, float]:
-    """Returns the best operations per second seen for each type of operand, timed in turn."""
-    rows, inner, columns = 1024, 512, 1024
+def matrix_rate(precision: str) -> float:
+    """Returns the best operations per second seen in a dozen products of that type."""
     multiply = jax.jit(product)
-    operands = {
-        name: jax.device_put((np.ones((rows, inner), name), np.ones((inner, columns), name)))
-        for name in ("float32", "bfloat16")
-    }
-    best = dict.fromkeys(operands, math.inf)
-    for _ in range(repeats):
-        for name, pair in operands.items():
-            start = time.perf_counter()
-            multiply(*pair).block_until_ready()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return {name: 2 * rows * inner * columns / seconds for name, seconds in best.items()}
+    pair = jax.device_put((np.ones((1024, 512), precision), np.ones((512, 1024), precision)))
+    seconds = timeit.repeat(lambda: multiply(*pair).block_until_ready(), number=1, repeat=12)
+    return 2 * 1024 * 512 * 1024 / min(seconds)
 
 
 def seconds_per_sample(network: Network | Cnn, precision: str, shape: Sequence[int]) -> float:
     """Estimates one pass over a (channels, time) sample on a CPU, from its measured matrix rate."""
-    rates = matrix_rates()
-    return network.flops(*shape) * (1 / rates[precision] + _OVERHEAD / rates["float32"])
+    return network.flops(*shape) * (1 / matrix_rate(precision) + _OVERHEAD / matrix_rate("float32"))
 
 
 def long_run_notice(
