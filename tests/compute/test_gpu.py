@@ -97,8 +97,11 @@ def test_a_method_learns_what_it_does_on_the_cpu(learned, method, backbone):
     [("ptms_tscil", "moment_micro"), ("finetune", "bolt_micro"), ("analytic", "bolt_micro")],
 )
 def test_the_same_command_gives_the_same_numbers(learned, method, backbone):
-    uncached = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    first, second = (learned(GPU, method, backbone, "bfloat16", **uncached) for _ in range(2))
+    variables = {
+        "JAX_ENABLE_COMPILATION_CACHE": "false",
+        "XLA_FLAGS": "--xla_gpu_deterministic_ops=true",
+    }
+    first, second = (learned(GPU, method, backbone, "bfloat16", **variables) for _ in range(2))
     gap, name = worst_gap(first, second)
     assert gap == 0, name
 

@@ -207,7 +207,7 @@ def test_only_a_one_shot_stage_can_be_deferred():
 
 def test_the_default_model_fits_in_300_megabytes(backbone):
     model = methods.analytic().driver(backbone("bolt_micro")).model
-    params = jax.eval_shape(model.embedding.init, model.backbone, jax.random.key(0))
+    params = model.embedding.init(model.backbone, jax.random.key(0))
     width = model.width(params, X)
     assert 4 * width * (width + 1) + 128 * 12 * width + count_bytes(params) < 300e6
 
