@@ -6,8 +6,14 @@ VENV ?= .venv
 demo: $(VENV)/installed
 	$(VENV)/bin/python run.py --config=configs/quickstart.py
 
+# The tests against other libraries' and releases' numbers run the machine code that users get. The
+# rest spend most of their time compiling, which is a third quicker without optimising that code.
+PYTEST = $(VENV)/bin/python -m pytest --numprocesses=2 --dist=loadfile
+OPTIMISED = tests/backbones tests/test_release_0_4_0.py
+
 test: $(VENV)/installed
-	$(VENV)/bin/python -m pytest --numprocesses=2 --dist=loadfile
+	$(PYTEST) $(OPTIMISED)
+	XLA_FLAGS=--xla_backend_optimization_level=0 $(PYTEST) $(OPTIMISED:%=--ignore=%)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
