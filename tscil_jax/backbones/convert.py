@@ -70,7 +70,8 @@ def convert(source: str | os.PathLike[str], patching: str = "whole") -> Converte
         # The cache only saves time, and an exported model must run on a read-only machine.
         with contextlib.suppress(OSError, safetensors.SafetensorError), replacing(cache) as partial:
             sizes = json.dumps(vars(network.shape))
-            metadata = {"shape": sizes, "checksum": str(checksum(params, sizes))}
+            # One key, since safetensors writes several in any order.
+            metadata = {"record": f"{checksum(params, sizes)} {sizes}"}
             safetensors.numpy.save_file(params, partial, metadata)
     return Converted(found, digest, network, params, cache)
 
@@ -139,7 +140,7 @@ def _read_cache(file: Path) -> tuple[T5Shape, dict[str, np.ndarray]] | tuple[Non
         safetensors.safe_open(file, "numpy", backend="pread") as tensors,
     ):
         params = {name: tensors.get_tensor(name) for name in tensors.offset_keys()}
-        sizes = (metadata := tensors.metadata() or {}).get("shape", "")
-        if metadata.get("checksum") == str(checksum(params, sizes)):
+        stored, _, sizes = (tensors.metadata() or {}).get("record", "").partition(" ")
+        if stored == str(checksum(params, sizes)):
             return T5Shape(**json.loads(sizes)), params
     return None, None
