@@ -1,11 +1,15 @@
 """Puts names, options and rows into plain text that is safe for a terminal."""
 
+import itertools
+import shutil
+import sys
+import textwrap
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from rich.cells import cell_len
-lazy from rich.console import Console
-lazy from rich.table import Table
+
+_NARROWEST = 12
 
 
 def listed(values: Iterable[Any]) -> str:
@@ -34,16 +38,17 @@ def print_rows(
         dim: The rows that are faint.
     """
     cells = [[printable(str(cell)) for cell in row] for row in rows]
-    console, grid = Console(markup=False, highlight=False, emoji=False), Table.grid(padding=(0, 2))
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for n in range(len(widths)):
-        grid.add_column(
-            justify="right" if n in numbers else "left", no_wrap=n in numbers, overflow="fold"
-        )
-    for n, row in enumerate(cells):
-        grid.add_row(*row, style="dim" if n in dim else None)
-    least = (w if n in numbers or not console.is_terminal else 12 for n, w in enumerate(widths))
-    console.width = max(console.width, sum(width + 2 for width in least))
-    with console.capture() as drawn:
-        console.print(grid)
-    print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
+    terminal, words = sys.stdout.isatty(), [n for n in range(len(widths)) if n not in numbers]
+    over = sum(widths) + 2 * len(widths) - 2 - shutil.get_terminal_size().columns
+    for _ in range(over if terminal and words else 0):
+        widest = max(words, key=widths.__getitem__)
+        widths[widest] -= widths[widest] > _NARROWEST
+    for place, row in enumerate(cells):
+        pairs = zip(row, widths, strict=True)
+        wrapped = ([c] if cell_len(c) <= w else textwrap.wrap(c, w) for c, w in pairs)
+        for pieces in itertools.zip_longest(*wrapped, fillvalue=""):
+            gaps = (" " * (width - cell_len(c)) for c, width in zip(pieces, widths, strict=True))
+            padded = enumerate(zip(pieces, gaps, strict=True))
+            line = "  ".join(g + c if n in numbers else c + g for n, (c, g) in padded).rstrip()
+            print(f"\x1b[2m{line}\x1b[0m" if terminal and place in dim else line)
